@@ -1,0 +1,113 @@
+//! A device's history in forms that other tools read.
+
+use super::EventReader;
+use super::segment::Segment;
+use crate::events::{Body, Event};
+use crate::text::{Cleaner, Text};
+use serde_json::json;
+use std::io::{self, Write};
+use std::path::Path;
+use std::str::FromStr;
+
+#[derive(Clone, Copy, Debug)]
+pub enum ExportFormat {
+    Raw,
+    Text,
+    Jsonl,
+    Asciicast,
+}
+
+impl ExportFormat {
+    pub const NAMES: [&str; 4] = ["raw", "text", "jsonl", "asciicast"];
+}
+
+impl FromStr for ExportFormat {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let index = Self::NAMES.iter().position(|known| *known == name);
+        let format = index.map(|index| [Self::Raw, Self::Text, Self::Jsonl, Self::Asciicast][index]);
+        format.ok_or_else(|| format!("The format must be one of {}.", Self::NAMES.join(", ")))
+    }
+}
+
+/// Writes the chain in `folder` to `output`, oldest first. Returns how many stretches of it are missing.
+pub fn export(folder: &Path, format: ExportFormat, output: &mut impl Write) -> io::Result<usize> {
+    let segments = Segment::list(folder)?;
+    if let ExportFormat::Jsonl = format {
+        return segments.iter().try_for_each(|segment| copy_records(segment, output)).map(|()| 0);
+    }
+    let mut next = segments.first().filter(|first| first.index == 1).map_or(0, |first| first.after_seq) + 1;
+    let (mut reader, mut missing) = (EventReader::after(folder, 0)?, 0);
+    let (mut cleaner, mut cast) = (Cleaner::default(), Cast::default());
+    while let Some(event) = reader.next()? {
+        missing += usize::from(event.seq != next || matches!(event.body, Body::Gap { .. }));
+        next = event.last_seq() + 1;
+        match (format, event.received()) {
+            (ExportFormat::Asciicast, _) => cast.add(&event, output)?,
+            (ExportFormat::Text, Some(bytes)) => {
+                let mut text = Text::default();
+                cleaner.feed(bytes, event.seq, &mut text);
+                output.write_all(&text)?;
+            }
+            (_, Some(bytes)) => output.write_all(bytes)?,
+            (_, None) => {}
+        }
+    }
+    Ok(missing)
+}
+
+fn copy_records(segment: &Segment, output: &mut impl Write) -> io::Result<()> {
+    let mut lines = segment.lines(0)?;
+    while let Some(line) = lines.next()?.filter(|line| line.ends_with(b"\n")) {
+        output.write_all(line)?;
+    }
+    Ok(())
+}
+
+/// Version 2 of asciinema's format.
+#[derive(Default)]
+struct Cast {
+    began: Option<jiff::Timestamp>,
+    seconds: f64,
+    /// The start of a character that the next bytes finish.
+    unfinished: Vec<u8>,
+}
+
+impl Cast {
+    fn add(&mut self, event: &Event, output: &mut impl Write) -> io::Result<()> {
+        if self.began.is_none() {
+            let header = json!({"version": 2, "width": 80, "height": 24, "timestamp": event.time.as_second(), "idle_time_limit": 2});
+            writeln!(output, "{header}")?;
+        }
+        match &event.body {
+            Body::Marker { label } => self.emit(event, "m", label, output),
+            Body::Tx(data) => self.emit(event, "i", &String::from_utf8_lossy(&data.0), output),
+            Body::Rx(chunk) => {
+                let starts = || chunk.arrivals.iter().map(|&(offset, _)| offset as usize);
+                for (start, end) in [0].into_iter().chain(starts()).zip(starts().chain([chunk.data.0.len()])) {
+                    let text = self.decode(chunk.data.0.get(start..end).ok_or(io::ErrorKind::InvalidData)?);
+                    self.emit(&event.slice(start..end), "o", &text, output)?;
+                }
+                Ok(())
+            }
+            _ => {
+                self.began.get_or_insert(event.time);
+                Ok(())
+            }
+        }
+    }
+
+    fn decode(&mut self, bytes: &[u8]) -> String {
+        self.unfinished.extend_from_slice(bytes);
+        let held = self.unfinished.utf8_chunks().last().map_or(0, |last| last.invalid().len());
+        let rest = self.unfinished.split_off(self.unfinished.len() - held);
+        String::from_utf8_lossy(&std::mem::replace(&mut self.unfinished, rest)).into_owned()
+    }
+
+    fn emit(&mut self, event: &Event, code: &str, text: &str, output: &mut impl Write) -> io::Result<()> {
+        // The wall clock can step back, and a recording cannot.
+        self.seconds = self.seconds.max(event.time.duration_since(*self.began.get_or_insert(event.time)).as_secs_f64());
+        writeln!(output, "[{:.3}, \"{code}\", {}]", self.seconds, json!(text))
+    }
+}

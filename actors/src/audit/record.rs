@@ -1,0 +1,101 @@
+//! One line of a segment: a JSON object whose last field is `hash`, which chains it to the line before.
+
+use crate::events::Event;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+use std::io;
+
+pub const FORMAT_VERSION: u32 = 1;
+const HASH_FIELD: &[u8] = b",\"hash\":\"";
+const LINE_END: &[u8] = b"\"}\n";
+/// The length of all that follows the hashed part of a line.
+pub const TRAILER: usize = HASH_FIELD.len() + 64 + LINE_END.len();
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hash(#[serde(with = "hex")] pub [u8; 32]);
+
+impl Hash {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(Sha256::digest(bytes).into())
+    }
+
+    fn hex(&self) -> [u8; 64] {
+        let mut digits = [0; 64];
+        hex::encode_to_slice(self.0, &mut digits).expect("two digits a byte");
+        digits
+    }
+
+    fn then(&self, content: &[u8]) -> Self {
+        Self(Sha256::new().chain_update(self.hex()).chain_update(content).finalize().into())
+    }
+
+    pub fn trailer(&self) -> Vec<u8> {
+        [HASH_FIELD, &self.hex(), LINE_END].concat()
+    }
+
+    /// The hash of `line`, if it is the unaltered successor of this hash's line.
+    pub fn check(&self, line: &[u8]) -> Option<Self> {
+        let (content, trailer) = line.split_at(line.len().checked_sub(TRAILER)?);
+        Some(self.then(content)).filter(|hash| hash.trailer() == trailer)
+    }
+
+    /// Adds `record` to `lines` as the successor of this hash's line, and returns its hash.
+    pub fn append(&self, record: &impl Serialize, lines: &mut Vec<u8>) -> io::Result<Self> {
+        let start = lines.len();
+        serde_json::to_writer(&mut *lines, record)?;
+        lines.pop();
+        let hash = self.then(&lines[start..]);
+        lines.extend(hash.trailer());
+        Ok(hash)
+    }
+}
+
+/// The first and the last record of a segment. They take no sequence number.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Frame {
+    Header(Box<Header>),
+    Seal { after_seq: u64, time: Timestamp },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Header {
+    pub format_version: u32,
+    pub broker_version: String,
+    pub device: String,
+    pub segment: u64,
+    pub after_seq: u64,
+    pub time: Timestamp,
+    /// The path, USB identity and line settings, or the phone's serial and model.
+    pub identity: Value,
+    pub previous: Hash,
+    /// What a crash left after the previous segment's last whole record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub torn: Option<Hash>,
+}
+
+pub fn frame(line: &[u8]) -> Option<Frame> {
+    line.starts_with(b"{\"kind\":").then(|| serde_json::from_slice(line).ok()).flatten()
+}
+
+pub fn event(line: &[u8]) -> Option<Event> {
+    line.ends_with(LINE_END).then(|| serde_json::from_slice(line).ok()).flatten()
+}
+
+/// An event's number and the rest of its line, without parsing that.
+pub fn split_seq(line: &[u8]) -> Option<(u64, &[u8])> {
+    let rest = line.strip_prefix(b"{\"seq\":")?;
+    let (digits, rest) = rest.split_at(memchr::memchr(b',', rest)?);
+    Some((str::from_utf8(digits).ok()?.parse().ok()?, rest))
+}
+
+/// The last number in use once `line` has been written.
+pub fn last_seq(line: &[u8]) -> Option<u64> {
+    match frame(line) {
+        Some(Frame::Header(header)) => Some(header.after_seq),
+        Some(Frame::Seal { after_seq, .. }) => Some(after_seq),
+        None => event(line).map(|event| event.last_seq()),
+    }
+}

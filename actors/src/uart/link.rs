@@ -1,0 +1,167 @@
+//! One connection to a UART: moves bytes between its transport and its journal, with secrets masked.
+
+use super::Uart;
+use super::transport::Transport;
+use crate::error::Result;
+use crate::events::{Body, Data};
+use crate::text::Masker;
+use crate::writes::Ticket;
+use bytes::Bytes;
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::io;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::{Duration, Instant};
+use tokio::io::ReadBuf;
+use tokio::task::JoinHandle;
+use tokio::time::{sleep, timeout};
+
+/// A tty gives no more in one read.
+const READ_BYTES: usize = 4096;
+/// A flooding port lets its waits and its neighbours run after this much.
+const TURN_BYTES: usize = 32 << 10;
+/// How long the first bytes of what may be a secret's echo are held back.
+const HOLD: Duration = Duration::from_millis(40);
+const CLOSE_DEADLINE: Duration = Duration::from_secs(2);
+
+/// Bytes to send, and what may be shown of them.
+#[derive(Clone)]
+pub struct Masked {
+    bytes: Bytes,
+    pub shown: Bytes,
+    at_prompt: bool,
+}
+
+impl Masked {
+    pub fn hides_something(&self) -> bool {
+        self.bytes != self.shown
+    }
+}
+
+pub struct Link {
+    uart: Arc<Uart>,
+    transport: RefCell<Option<Box<dyn Transport>>>,
+    masker: RefCell<Masker>,
+}
+
+impl Link {
+    pub fn new(uart: Arc<Uart>, transport: Box<dyn Transport>) -> Self {
+        uart.console.lock().reconnected();
+        Self { uart, transport: RefCell::new(Some(transport)), masker: RefCell::default() }
+    }
+
+    fn with<T>(&self, act: impl FnOnce(&mut dyn Transport) -> Poll<io::Result<T>>) -> Poll<io::Result<T>> {
+        match self.transport.borrow_mut().as_deref_mut() {
+            Some(transport) => act(transport),
+            None => Poll::Ready(Err(io::ErrorKind::NotConnected.into())),
+        }
+    }
+
+    /// Records all that comes, and returns why nothing more will.
+    pub async fn receive(&self) -> io::Error {
+        let mut turn = 0;
+        loop {
+            let read = poll_fn(|context| self.poll_receive(context));
+            let holding = self.masker.borrow().is_holding();
+            match if holding { timeout(HOLD, read).await } else { Ok(read.await) } {
+                Ok(Ok(count)) => turn += count,
+                Ok(Err(error)) => return error,
+                Err(_quiet) => self.record(&[], true),
+            }
+            if turn >= TURN_BYTES {
+                turn = 0;
+                tokio::task::yield_now().await;
+                self.uart.device.journal.room().await;
+            }
+        }
+    }
+
+    fn poll_receive(&self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        let mut space = [0; READ_BYTES];
+        let mut buffer = ReadBuf::new(&mut space);
+        ready!(self.with(|transport| transport.poll_read(context, &mut buffer)))?;
+        if buffer.filled().is_empty() {
+            return Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into()));
+        }
+        self.record(buffer.filled(), false);
+        Poll::Ready(Ok(buffer.filled().len()))
+    }
+
+    fn record(&self, bytes: &[u8], quiet: bool) {
+        let mut masker = self.masker.borrow_mut();
+        match masker.is_idle() {
+            true => self.uart.received(bytes),
+            false => self.uart.received(&masker.receive(bytes, quiet, Instant::now())),
+        }
+    }
+
+    pub fn mask(&self, bytes: Bytes, secret: bool) -> Masked {
+        let (spec, at_prompt) = (self.uart.spec(), self.uart.console.lock().asks_for_password());
+        let shown = self.masker.borrow().shown(&bytes, secret, at_prompt, spec.password()).into();
+        Masked { bytes, shown, at_prompt }
+    }
+
+    /// Returns once the transport has taken every byte and sent it. If it is dropped before, the rest is discarded.
+    pub async fn transmit(&self, ticket: &Ticket, masked: &Masked) -> Result<()> {
+        let discard = Discard(self);
+        self.masker.borrow_mut().sending(&masked.bytes, &masked.shown, masked.at_prompt);
+        let sent = self.hand_over(ticket, masked).await.map_err(|error| self.uart.device.offline(Some(&lost(&error))));
+        sent.inspect(|()| std::mem::forget(discard))
+    }
+
+    async fn hand_over(&self, ticket: &Ticket, Masked { bytes, shown, .. }: &Masked) -> io::Result<()> {
+        let (device, mut sent) = (&self.uart.device, 0);
+        while sent < bytes.len() {
+            let count = poll_fn(|context| self.with(|transport| transport.poll_write(context, &bytes[sent..]))).await?;
+            if count == 0 {
+                return Err(io::ErrorKind::WriteZero.into());
+            }
+            ticket.leaving(count);
+            device.counters.tx_bytes.add(count);
+            device.journal.append(Body::Tx(Data(shown.slice(sent..sent + count))), Some(&ticket.call().origin));
+            sent += count;
+        }
+        loop {
+            match poll_fn(|_| self.with(|transport| Poll::Ready(transport.unsent()))).await? {
+                0 => return Ok(()),
+                unsent => sleep(self.uart.line().wire_time(unsent).min(Duration::from_millis(20))).await,
+            }
+        }
+    }
+
+    /// Records what has already arrived, and closes the transport on another thread.
+    pub fn close(&self) -> impl Future<Output = ()> + use<> {
+        for _ in 0..16 {
+            if !matches!(self.poll_receive(&mut Context::from_waker(Waker::noop())), Poll::Ready(Ok(_))) {
+                break;
+            }
+        }
+        self.record(&[], true);
+        let closing = self.abandon();
+        async move {
+            if let Some(closing) = closing {
+                let _ = timeout(CLOSE_DEADLINE, closing).await;
+            }
+        }
+    }
+
+    /// A tty with output pending can take 30 s to close.
+    pub fn abandon(&self) -> Option<JoinHandle<()>> {
+        self.transport.take().map(|mut transport| tokio::task::spawn_blocking(move || transport.discard_unsent()))
+    }
+}
+
+pub fn lost(error: &io::Error) -> String {
+    format!("The port went away ({error}). It is reopened when it comes back.")
+}
+
+struct Discard<'a>(&'a Link);
+
+impl Drop for Discard<'_> {
+    fn drop(&mut self) {
+        if let Some(transport) = self.0.transport.borrow_mut().as_mut() {
+            transport.discard_unsent();
+        }
+    }
+}

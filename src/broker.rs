@@ -1,0 +1,208 @@
+//! The broker's life: start, listen, reload on SIGHUP, and seal the logs at the end.
+
+use crate::config::{Config, Overrides, Source};
+use crate::gate::{Gate, OWNER, Role, Token};
+use crate::http::{self, Peer};
+use crate::prometheus::Prometheus;
+use crate::state_dir::{Socket, StateDir};
+use anyhow::{Context, Result, bail};
+use dutbroker_actors::Code;
+use dutbroker_actors::events::Body;
+use dutbroker_actors::registry::Farm;
+use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
+use std::fs::{self, File};
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::net::{TcpListener, TcpSocket, UnixListener};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+/// For each listener.
+const MOST_CONNECTIONS: usize = 4096;
+/// How long a broker that was started on demand outlives its last client.
+const LINGER: Duration = Duration::from_secs(60);
+const CLOSE_DEADLINE: Duration = Duration::from_millis(1500);
+const SEAL_DEADLINE: Duration = Duration::from_secs(3);
+
+pub struct Launch {
+    pub config_path: Option<PathBuf>,
+    pub overrides: Overrides,
+    /// Started by `dutbroker mcp`: it opens no HTTP port unless one is configured, and exits when nobody needs it.
+    pub on_demand: bool,
+}
+
+pub struct Broker {
+    launch: Launch,
+    pub state: StateDir,
+    pub address: Option<SocketAddr>,
+    gate: Arc<Gate>,
+    clients: watch::Sender<usize>,
+    /// SIGHUP, SIGTERM and SIGINT.
+    signals: [Signal; 3],
+    _lock: File,
+}
+
+impl Broker {
+    /// `lock` is that of `state`.
+    pub async fn start(launch: Launch, config: Config, state: StateDir, lock: File) -> Result<Self> {
+        let signals =
+            [signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        // A port takes two descriptors, and the usual soft limit is 1,024.
+        let files = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+        let http = &config.settings.http;
+        let listener = (http.configured || !launch.on_demand).then(|| bind(http.listen)).transpose()?;
+        let address = listener.as_ref().map(TcpListener::local_addr).transpose()?;
+        let sockets = [bind_local(&state, Socket::Api)?, bind_local(&state, Socket::Mcp)?];
+        let (owner, prometheus) =
+            (Token::new(OWNER, state.owner_token()?.trim(), Role::Admin, None), Prometheus::install()?);
+        let farm = Farm::start(state.layout(), config.farm)
+            .await
+            .with_context(|| format!("{} cannot be used", state.path.display()))?;
+        let (gate, clients) = (Gate::new(farm, config.settings), watch::Sender::new(0));
+        let broker = Self { launch, state, address, gate: gate.clone(), clients, signals, _lock: lock };
+        broker.listen(listener, sockets, http::router(gate, owner, prometheus));
+        broker.note("The broker started.");
+        Ok(broker)
+    }
+
+    fn note(&self, label: &str) {
+        self.gate.farm.journal.append(Body::Marker { label: label.into() }, None);
+    }
+
+    fn listen(&self, network: Option<TcpListener>, [api, mcp]: [UnixListener; 2], router: axum::Router) {
+        if let Some(network) = network {
+            let (network, router) = (Arc::new(network), router.clone());
+            self.accept(move || {
+                let (network, router) = (network.clone(), router.clone());
+                async move {
+                    let (stream, peer) = network.accept().await?;
+                    // Or each streamed answer waits 40 ms for an acknowledgement.
+                    stream.set_nodelay(true)?;
+                    Ok(http::serve_connection(router, stream, Peer::Network(peer.ip())))
+                }
+            });
+        }
+        self.accept_owner(api, move |stream| http::serve_connection(router.clone(), stream, Peer::Owner));
+        let gate = self.gate.clone();
+        self.accept_owner(mcp, move |stream| crate::mcp::serve_connection(gate.clone(), stream));
+    }
+
+    fn accept_owner<F>(
+        &self,
+        listener: UnixListener,
+        serve: impl Fn(tokio::net::UnixStream) -> F + Clone + Send + 'static,
+    ) where
+        F: Future + Send + 'static,
+    {
+        let listener = Arc::new(listener);
+        self.accept(move || {
+            let (listener, serve) = (listener.clone(), serve.clone());
+            async move {
+                let (stream, _) = listener.accept().await?;
+                let is_owner = stream.peer_cred()?.uid() == geteuid().as_raw();
+                is_owner.then(|| serve(stream)).ok_or(io::ErrorKind::PermissionDenied.into())
+            }
+        });
+    }
+
+    /// `next` waits for a connection, and gives the future that serves it.
+    fn accept<A, F>(&self, next: impl Fn() -> A + Send + 'static)
+    where
+        A: Future<Output = io::Result<F>> + Send,
+        F: Future + Send + 'static,
+    {
+        let (clients, places) = (self.clients.clone(), Arc::new(tokio::sync::Semaphore::new(MOST_CONNECTIONS)));
+        tokio::spawn(async move {
+            loop {
+                let Ok(connection) = next().await else {
+                    // Such as being out of descriptors, which trying again at once would not cure.
+                    sleep(Duration::from_millis(20)).await;
+                    continue;
+                };
+                let (Ok(place), clients) = (places.clone().try_acquire_owned(), clients.clone()) else { continue };
+                clients.send_modify(|count| *count += 1);
+                tokio::spawn(async move {
+                    connection.await;
+                    clients.send_modify(|count| *count -= 1);
+                    drop(place);
+                });
+            }
+        });
+    }
+
+    pub async fn run(mut self) -> Result<()> {
+        let (clients, on_demand) = (self.clients.subscribe(), self.launch.on_demand);
+        loop {
+            let [reload, terminate, interrupt] = &mut self.signals;
+            tokio::select! {
+                _ = reload.recv() => {}
+                _ = terminate.recv() => break,
+                _ = interrupt.recv() => break,
+                () = deserted(clients.clone()), if on_demand => break,
+            }
+            match self.reload().await {
+                Ok(()) => tracing::info!("The config was reloaded."),
+                Err(error) => {
+                    let message = format!("The config was not reloaded: {error:#}");
+                    tracing::error!("{message}");
+                    self.gate.farm.journal.append(Body::Error { code: Code::InvalidParam, message }, None);
+                }
+            }
+        }
+        self.stop().await
+    }
+
+    async fn reload(&self) -> Result<()> {
+        let config = Source::read(self.launch.config_path.as_deref())?.resolve(&self.launch.overrides)?;
+        if config.state_dir != self.state.path || config.settings.http.listen != self.gate.settings().http.listen {
+            bail!("state_dir and http.listen change only with a restart");
+        }
+        self.gate.configure(config.settings);
+        self.gate.farm.configure(config.farm).await?;
+        self.note("The config was reloaded.");
+        Ok(())
+    }
+
+    async fn stop(self) -> Result<()> {
+        for socket in [Socket::Api, Socket::Mcp] {
+            let _ = fs::remove_file(self.state.socket(socket));
+        }
+        let farm = &self.gate.farm;
+        let _ = timeout(CLOSE_DEADLINE, async { tokio::join!(self.gate.stop(), farm.close_devices()) }).await;
+        self.note("The broker stopped.");
+        timeout(SEAL_DEADLINE, farm.seal())
+            .await
+            .context("the logs were not sealed, because the disk did not answer")??;
+        Ok(())
+    }
+}
+
+async fn deserted(mut clients: watch::Receiver<usize>) {
+    loop {
+        let _ = clients.wait_for(|&count| count == 0).await;
+        if timeout(LINGER, clients.changed()).await.is_err() {
+            return;
+        }
+    }
+}
+
+fn bind(address: SocketAddr) -> Result<TcpListener> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(MOST_CONNECTIONS as u32)
+    };
+    listen().with_context(|| format!("cannot listen on {address}; set another port in http.listen or MCP_HTTP_PORT"))
+}
+
+fn bind_local(state: &StateDir, socket: Socket) -> Result<UnixListener> {
+    let _ = fs::remove_file(state.socket(socket));
+    UnixListener::bind(state.socket(socket))
+        .with_context(|| format!("cannot make a socket in {}", state.path.display()))
+}

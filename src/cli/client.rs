@@ -1,0 +1,112 @@
+//! Reaches a running broker: the local one through its socket, or a remote one by its URL.
+
+use crate::config::{Invalid, Source};
+use crate::state_dir::{Socket, StateDir};
+use anyhow::{Result, anyhow};
+use clap::Args;
+use dutbroker_actors::Error;
+use reqwest::{Method, RequestBuilder, Response, Url};
+use serde_json::Value;
+use std::net::IpAddr;
+use std::time::Duration;
+
+/// Beyond the longest that a tool may wait.
+const SILENCE: Duration = Duration::from_secs(3700);
+
+#[derive(Args)]
+pub struct Remote {
+    /// A remote broker, such as https://lab.example. Its token is taken from DUTBROKER_TOKEN
+    #[arg(long, global = true)]
+    url: Option<Url>,
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    token: Option<String>,
+    /// What to tell someone whose broker does not answer.
+    absent: String,
+    _state: Option<StateDir>,
+}
+
+impl Remote {
+    pub fn is_given(&self) -> bool {
+        self.url.is_some()
+    }
+
+    pub fn connect(&self, source: impl FnOnce() -> Result<Source, Invalid>) -> Result<Client> {
+        let builder = reqwest::Client::builder().connect_timeout(Duration::from_secs(10)).read_timeout(SILENCE);
+        // A call must never be sent twice, nor its token anywhere else.
+        let builder = builder.retry(reqwest::retry::never()).redirect(reqwest::redirect::Policy::none());
+        // Loading the system's certificates takes longer than a call.
+        let plain = |builder: reqwest::ClientBuilder| builder.no_proxy().tls_certs_only([]);
+        let Some(base) = self.url.clone() else {
+            let folder = source()?.state_dir()?;
+            let absent = format!(
+                "no broker is running in {}. Start one with `dutbroker serve`, or name its --config",
+                folder.display()
+            );
+            let state = StateDir::open(&folder).map_err(|_| anyhow!("{absent}"))?;
+            let http = plain(builder).unix_socket(state.socket(Socket::Api)).build()?;
+            return Ok(Client { http, base: "http://localhost".parse()?, token: None, absent, _state: Some(state) });
+        };
+        let host = base.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let http = match base.scheme() {
+            "https" => builder,
+            "http" if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) => plain(builder),
+            _ => {
+                return Err(Invalid(
+                    "--url must be https://, or http:// on loopback, so that the token stays secret".into(),
+                )
+                .into());
+            }
+        };
+        let token = std::env::var("DUTBROKER_TOKEN").ok().map(|token| token.trim().to_owned());
+        let absent = format!("no broker answers at {}. Check the URL", base.origin().ascii_serialization());
+        Ok(Client { http: http.build()?, base, token, absent, _state: None })
+    }
+}
+
+impl Client {
+    pub fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        let mut url = self.base.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(path);
+        }
+        self.token.iter().fold(self.http.request(method, url), RequestBuilder::bearer_auth)
+    }
+
+    pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
+        request.send().await.map_err(|error| match error.is_connect() {
+            true => anyhow!("{} ({})", self.absent, anyhow!(error).root_cause()),
+            false => {
+                anyhow!(error.without_url()).context("the answer was lost, so a write may or may not have happened")
+            }
+        })
+    }
+
+    /// The whole answer, whether it reports success or failure.
+    pub async fn call(&self, tool: &str, arguments: String) -> Result<Value> {
+        envelope(self.send(self.request(Method::POST, &["api", "tools", tool]).body(arguments)).await?).await
+    }
+
+    /// The `data` of a call that must succeed.
+    pub async fn data(&self, tool: &str, arguments: Value) -> Result<Value> {
+        data(self.call(tool, arguments.to_string()).await?)
+    }
+}
+
+pub async fn envelope(response: Response) -> Result<Value> {
+    let status = response.status();
+    let answer = response.json::<Value>().await.ok().filter(|answer| answer["ok"].is_boolean());
+    answer.ok_or_else(|| {
+        anyhow!("the answer ({status}) is not a broker's. Check the URL; a write may or may not have happened")
+    })
+}
+
+pub fn data(mut answer: Value) -> Result<Value> {
+    match answer["ok"] == true {
+        true => Ok(answer["data"].take()),
+        false => Err(serde_json::from_value::<Error>(answer["error"].take())?.into()),
+    }
+}

@@ -1,0 +1,97 @@
+//! The command line. It exits with 0 on success, 1 when the operation failed, and 2 for bad usage or configuration.
+
+mod audit;
+mod call;
+mod client;
+mod list;
+mod relay;
+mod serve;
+
+use crate::config::{Invalid, Source};
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use client::Remote;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// One broker for every UART and Android phone of a device farm, shared by AI agents, people and CI
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// The config file [default: ~/.config/dutbroker/dutbroker.toml, if there is one]
+    #[arg(long, global = true, env = "DUTBROKER_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    remote: Remote,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a simulated lab, which needs no hardware, adb or config
+    Demo(serve::Demo),
+    /// Run the broker
+    Serve(serve::Serve),
+    /// Speak MCP on stdin and stdout, starting a broker if none is running
+    Mcp(relay::Mcp),
+    /// Call a tool and print its answer
+    Call(call::Call),
+    /// List the devices
+    List(list::List),
+    /// Check, sign or export the audit logs
+    #[command(subcommand)]
+    Audit(audit::Audit),
+    /// Print the tool reference
+    Tools,
+}
+
+impl Cli {
+    fn run(self) -> Result<ExitCode> {
+        let source = || Source::read(self.config.as_deref());
+        let client = || self.remote.connect(source);
+        if self.remote.is_given() && matches!(self.command, Command::Demo(_) | Command::Serve(_) | Command::Mcp(_)) {
+            return Err(Invalid(
+                "this command takes no --url; an MCP client reaches a remote broker at URL/mcp".into(),
+            )
+            .into());
+        }
+        match self.command {
+            Command::Demo(demo) => demo.run(),
+            Command::Serve(serve) => serve.run(source()?),
+            Command::Mcp(mcp) => mcp.run(&source()?),
+            Command::Call(call) => block_on(call.run(client()?)),
+            Command::List(list) => block_on(list.run(client()?)),
+            Command::Audit(audit) if self.remote.is_given() => block_on(audit.download(client()?)),
+            Command::Audit(audit) => audit.run(&source()?),
+            Command::Tools => print(&crate::tools::reference()).map(|()| ExitCode::SUCCESS),
+        }
+    }
+}
+
+fn block_on(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Unlike `print!`, it does not panic when the reader has gone.
+fn print(text: &str) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    Ok(stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())?)
+}
+
+fn exit_code(succeeded: bool) -> ExitCode {
+    if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+pub fn main() -> ExitCode {
+    Cli::parse().run().unwrap_or_else(|error| {
+        if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+            eprintln!("dutbroker: {error:#}");
+        }
+        ExitCode::from(if error.is::<Invalid>() { 2 } else { 1 })
+    })
+}

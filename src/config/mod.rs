@@ -1,0 +1,24 @@
+//! The config file and the variables that override it.
+
+mod devices;
+mod file;
+mod overrides;
+mod resolve;
+mod source;
+
+pub use file::{Auth, Toolset};
+pub use overrides::{CONNECTION_VARIABLES, Overrides};
+pub use resolve::{Config, HttpSettings, Settings};
+pub use source::{Source, read_secret, read_text, user_state_dir};
+
+/// A mistake in the config or the command line, which exits with 2.
+#[derive(Debug)]
+pub struct Invalid(pub String);
+
+impl std::fmt::Display for Invalid {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Invalid {}

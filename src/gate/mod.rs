@@ -1,0 +1,255 @@
+//! The one way to a tool: identity → role → device → arguments → limits. It times and records every call.
+
+mod access;
+mod arguments;
+mod record;
+mod target;
+
+pub use access::{ANONYMOUS, Caller, DeviceList, OWNER, Role, Token, Via};
+
+use crate::config::Settings;
+use crate::tools::{self, Access, Context, Reply, Tool};
+use dutbroker_actors::call::Call;
+use dutbroker_actors::directory::Handle;
+use dutbroker_actors::error::{excerpt, nearest};
+use dutbroker_actors::events::Origin;
+use dutbroker_actors::registry::Farm;
+use dutbroker_actors::writes::Claim;
+use dutbroker_actors::{Code, Error, Result};
+use futures_util::FutureExt;
+use parking_lot::{Mutex, RwLock};
+use record::Attempt;
+use serde_json::{Value, json};
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+/// For each principal, so that none can shut out the others.
+const MOST_CALLS: usize = 2048;
+pub const LARGEST_REQUEST: usize = 1 << 20;
+
+pub struct Answer {
+    /// `{"ok": true, "data": …}` or `{"ok": false, "error": …}`.
+    pub envelope: Value,
+    pub jpeg: Option<Vec<u8>>,
+}
+
+impl Answer {
+    pub fn is_ok(&self) -> bool {
+        self.envelope["ok"] == true
+    }
+}
+
+impl From<Result<Reply>> for Answer {
+    fn from(outcome: Result<Reply>) -> Self {
+        let (ok, key, content, jpeg) = match outcome {
+            Ok(Reply { data, jpeg }) => (true, "data", data, jpeg),
+            Err(error) => (false, "error", json!(error), None),
+        };
+        Self { envelope: Value::from_iter([("ok", ok.into()), (key, content)]), jpeg }
+    }
+}
+
+pub struct Gate {
+    pub farm: Farm,
+    settings: RwLock<Arc<Settings>>,
+    running: Mutex<HashMap<String, usize>>,
+    calls: TaskTracker,
+    stopping: CancellationToken,
+    /// Call ids are this run's prefix and a count.
+    ids: (String, AtomicU64),
+    strangers: record::Throttle,
+}
+
+impl Gate {
+    pub fn new(farm: Farm, settings: Settings) -> Arc<Self> {
+        Arc::new(Self {
+            farm,
+            settings: RwLock::new(settings.into()),
+            running: Mutex::default(),
+            calls: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+            ids: (dutbroker_actors::random_id(4), AtomicU64::new(1)),
+            strangers: record::Throttle::default(),
+        })
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.settings.read().clone()
+    }
+
+    pub fn configure(&self, settings: Settings) {
+        *self.settings.write() = settings.into();
+    }
+
+    /// The tools of the enabled toolsets.
+    pub fn tools(&self) -> impl Iterator<Item = &'static Tool> {
+        let settings = self.settings();
+        tools::all().iter().filter(move |tool| tool.toolsets.iter().any(|toolset| settings.toolsets.contains(toolset)))
+    }
+
+    pub fn tool(&self, name: &str) -> Result<&'static Tool> {
+        self.tools().find(|tool| tool.name == name).ok_or_else(|| {
+            let remedy = match tools::all().iter().any(|tool| tool.name == name) {
+                true => "Its toolset is turned off in the config.".into(),
+                false => {
+                    format!("Did you mean `{}`?", nearest(name, self.tools().map(|tool| tool.name)).unwrap_or_default())
+                }
+            };
+            Code::InvalidParam.because(format!("There is no tool `{}`. {remedy}", excerpt(name)))
+        })
+    }
+
+    /// Cancels every call, refuses new ones, and returns when all have been recorded.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.calls.close();
+        self.calls.wait().await;
+    }
+
+    /// `cancelled` resolving, or the future being dropped, cancels the call. It still ends in good order and is recorded.
+    pub async fn call(
+        self: &Arc<Self>,
+        caller: Arc<Caller>,
+        tool: &str,
+        arguments: Value,
+        cancelled: impl Future,
+    ) -> Answer {
+        if self.stopping.is_cancelled() {
+            return Err(Code::Cancelled
+                .because("The broker is stopping. Call again once it is back.")
+                .with("effect", "none"))
+            .into();
+        }
+        let (gate, tool, cancel) = (self.clone(), tool.to_owned(), self.stopping.child_token());
+        let abandoned = cancel.clone().drop_guard();
+        let mut call = self.calls.spawn(async move { gate.answer(caller, &tool, arguments, cancel).await });
+        let answer = tokio::select! {
+            biased;
+            answer = &mut call => {
+                // A write that was left in the queue on purpose outlives its call.
+                abandoned.disarm();
+                answer
+            }
+            _ = cancelled => {
+                drop(abandoned);
+                call.await
+            }
+        };
+        answer.unwrap_or_else(|_| Err(panicked().with("effect", "maybe")).into())
+    }
+
+    fn origin(&self, caller: &Caller) -> Origin {
+        let call_id = format!("{}-{}", self.ids.0, self.ids.1.fetch_add(1, Relaxed));
+        Origin { actor: caller.via.actor(), principal: caller.principal.clone(), claim: caller.claim.clone(), call_id }
+    }
+
+    async fn answer(
+        self: Arc<Self>,
+        caller: Arc<Caller>,
+        name: &str,
+        arguments: Value,
+        cancel: CancellationToken,
+    ) -> Answer {
+        let tool = match self.tool(name) {
+            Ok(tool) => tool,
+            Err(error) => return self.refuse(&caller, name, error),
+        };
+        let (began, settings) = (Instant::now(), self.settings());
+        let changes = tool.changes(&arguments);
+        let key = arguments["write_id"].as_str().filter(|_| changes).map(String::from);
+        let call = Call::new(self.origin(&caller), tool.name, key, cancel);
+        let recorded = record::redact(tool, &arguments, &settings);
+        let mut attempt = Attempt {
+            tool,
+            call: call.clone(),
+            began,
+            arguments: recorded,
+            device: None,
+            admitted: false,
+            fresh: None,
+        };
+        let context =
+            Context { gate: self.clone(), settings, caller: caller.clone(), call: call.clone(), handle: None };
+        let passage = AssertUnwindSafe(self.pass(context, arguments, &mut attempt)).catch_unwind().await;
+        let mut outcome = passage.unwrap_or_else(|_| Err(panicked()));
+        if tool.access.may_change() {
+            outcome = outcome.map_err(|error| with_effect(error, &call));
+        }
+        self.conclude(&caller, attempt, outcome).await
+    }
+
+    async fn pass(&self, mut context: Context, arguments: Value, attempt: &mut Attempt) -> Result<Reply> {
+        let (tool, caller) = (attempt.tool, context.caller.clone());
+        let changes = tool.changes(&arguments) || tool.access == Access::Withdraw;
+        if changes {
+            caller.check_operator()?;
+        }
+        let target = self.find_target(&context, tool, &arguments).await;
+        attempt.device = target.as_ref().ok().and_then(Option::as_ref).and_then(target::handle_of);
+        let joins =
+            tool.access == Access::Open && matches!(&attempt.device, Some(Handle::Uart(uart)) if uart.is_wanted());
+        if changes && !joins {
+            caller.check_write_permission(&context.settings)?;
+        }
+        let target = target?;
+        let checked = arguments::check(tool, arguments)?;
+        let (digest, run) = (checked.digest(tool, &context.call), (tool.parse)(checked.own)?);
+        let _place = self.take_place(&caller.principal)?;
+        context.handle = self.open_target(tool, target).await?;
+        (attempt.device, attempt.admitted) = (context.handle.clone(), true);
+        if let Some((handle, (key, digest))) = context.handle.as_ref().zip(context.call.ledger_key().zip(digest)) {
+            match handle.device().claim(&context.call, key, digest).await? {
+                Claim::Fresh(fresh) => attempt.fresh = Some(fresh),
+                Claim::Repeat(first) => return replayed(first),
+            }
+        }
+        run(context).await
+    }
+
+    fn take_place<'a>(&'a self, principal: &'a str) -> Result<Place<'a>> {
+        let mut running = self.running.lock();
+        let count = running.entry(principal.into()).or_default();
+        if *count == MOST_CALLS {
+            return Err(
+                Code::RateLimited.because(format!("{principal} has {MOST_CALLS} calls running. Let some finish."))
+            );
+        }
+        *count += 1;
+        Ok(Place(self, principal))
+    }
+}
+
+struct Place<'a>(&'a Gate, &'a str);
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        self.0.running.lock().entry(self.1.into()).and_modify(|count| *count -= 1);
+    }
+}
+
+fn panicked() -> Error {
+    Code::Internal
+        .because("The call failed through a fault in the broker. Check `effect`, and report it with the broker's log.")
+}
+
+fn replayed(first: Result<Value>) -> Result<Reply> {
+    let mut data = first.map_err(|error| error.with("replayed", true))?;
+    data["replayed"] = true.into();
+    Ok(Reply { data, jpeg: None })
+}
+
+/// Tells the caller of a tool that changes a device whether it may try again.
+fn with_effect(mut error: Error, call: &Call) -> Error {
+    let write = call.write().unwrap_or_default();
+    error = error.with("effect", call.effect()).with("bytes_written", write.bytes_written);
+    if call.write().is_some() {
+        error.details.entry("cursor").or_insert(write.cursor.into());
+        return error.with("write_id", call.write_id()).with("phase", write.phase);
+    }
+    error.with("phase", "failed")
+}

@@ -1,0 +1,149 @@
+//! The HTTP routes, served on the network and on the command line's socket.
+
+mod download;
+mod guard;
+
+pub use guard::Peer;
+
+use crate::gate::{Answer, Caller, Gate, LARGEST_REQUEST, Token};
+use crate::mcp::Endpoint;
+use crate::prometheus::Prometheus;
+use axum::body::{Body, Bytes};
+use axum::extract::{Path, Request, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get, post};
+use axum::{Extension, Router, middleware};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use dutbroker_actors::Code;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use serde_json::{Value, json};
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+/// Also how long a connection may be idle.
+const HEADER_DEADLINE: Duration = Duration::from_secs(120);
+const BODY_DEADLINE: Duration = Duration::from_secs(10);
+const INDEX: &str = "dutbroker\n\n/mcp              MCP, Streamable HTTP\n/api/tools/NAME   POST the arguments as JSON\n\
+                     /metrics          Prometheus\n/healthz\n";
+
+pub struct App {
+    gate: Arc<Gate>,
+    owner: Token,
+    mcp: Endpoint,
+    prometheus: Prometheus,
+}
+
+pub fn router(gate: Arc<Gate>, owner: Token, prometheus: Prometheus) -> Router {
+    let app = Arc::new(App { mcp: Endpoint::new(gate.clone()), gate, owner, prometheus });
+    Router::new()
+        .route("/", get(INDEX))
+        .route("/healthz", get(async || as_json(StatusCode::OK, &json!({"ok": true}))))
+        .route("/metrics", get(metrics))
+        .route("/mcp", any(mcp))
+        .route("/api/tools", get(list_tools))
+        .route("/api/tools/{name}", post(call_tool))
+        .route("/api/audit/{device}", get(download::audit))
+        .layer(middleware::from_fn_with_state(app.clone(), guard::guard))
+        .with_state(app)
+}
+
+pub async fn serve_connection(
+    router: Router,
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    peer: Peer,
+) {
+    let routes = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: hyper::Request<_>| {
+        request.extensions_mut().insert(peer);
+        routes.call(request)
+    });
+    let mut server = hyper::server::conn::http1::Builder::new();
+    server.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(64 << 10);
+    let _ = server.serve_connection(TokioIo::new(stream), service).with_upgrades().await;
+}
+
+fn as_json(status: StatusCode, body: &Value) -> Response {
+    (status, [(header::CONTENT_TYPE, "application/json")], body.to_string()).into_response()
+}
+
+impl App {
+    fn refuse(&self, caller: &Caller, what: &str, status: StatusCode, message: String) -> Response {
+        as_json(
+            status,
+            &self.gate.refuse(caller, what, Code::InvalidParam.because(message).with("effect", "none")).envelope,
+        )
+    }
+
+    async fn read_body(&self, caller: &Caller, what: &str, body: Body) -> Result<Bytes, Response> {
+        let (status, message) =
+            match tokio::time::timeout(BODY_DEADLINE, axum::body::to_bytes(body, LARGEST_REQUEST)).await {
+                Ok(Ok(bytes)) => return Ok(bytes),
+                Ok(Err(_)) => (
+                    StatusCode::PAYLOAD_TOO_LARGE,
+                    format!("The request is over {LARGEST_REQUEST} bytes. Send less in one call."),
+                ),
+                Err(_) => (StatusCode::REQUEST_TIMEOUT, "The request's body took over 10 s. Send it in one go.".into()),
+            };
+        Err(self.refuse(caller, what, status, message))
+    }
+}
+
+async fn metrics(State(app): State<Arc<App>>) -> Response {
+    match tokio::task::spawn_blocking(move || app.prometheus.render(&app.gate.farm)).await {
+        Ok(text) => ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}
+
+async fn mcp(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Arc<Caller>>,
+    request: Request,
+) -> Result<Response, Response> {
+    let (parts, body) = request.into_parts();
+    let body = app.read_body(&caller, "/mcp", body).await?;
+    if let Some(error) = serde_json::from_slice::<serde::de::IgnoredAny>(&body).err().filter(|_| parts.method == "POST")
+    {
+        let message = format!("The body is not JSON: {error}. Send one JSON-RPC message.");
+        let data = app.gate.refuse(&caller, "(malformed request)", Code::InvalidParam.because(&message)).envelope;
+        let error = json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32700, "message": message, "data": data}});
+        return Err(as_json(StatusCode::BAD_REQUEST, &error));
+    }
+    Ok(app.mcp.handle(caller, parts, body).await)
+}
+
+async fn list_tools(State(app): State<Arc<App>>) -> Response {
+    let tools = app
+        .gate
+        .tools()
+        .map(|tool| json!({"name": tool.name, "description": tool.description, "inputSchema": tool.schema}));
+    as_json(StatusCode::OK, &json!({"ok": true, "data": {"tools": tools.collect::<Vec<_>>()}}))
+}
+
+/// A tool that ran answers 200 even if it failed, so that no proxy or client library repeats a write on its own.
+async fn call_tool(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Arc<Caller>>,
+    Path(name): Path<String>,
+    body: Body,
+) -> Result<Response, Response> {
+    let body = app.read_body(&caller, &name, body).await?;
+    app.gate.tool(&name).map_err(|error| app.refuse(&caller, &name, StatusCode::NOT_FOUND, error.message))?;
+    let arguments = match body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii() {
+        b"" => Value::Null,
+        text => serde_json::from_slice(text).map_err(|error| {
+            let message =
+                format!("The arguments are not JSON: {error}. Send an object, such as {{\"port\": \"rpi4\"}}.");
+            app.refuse(&caller, &name, StatusCode::BAD_REQUEST, message)
+        })?,
+    };
+    let Answer { mut envelope, jpeg } = app.gate.call(caller, &name, arguments, std::future::pending::<()>()).await;
+    if let Some(jpeg) = jpeg {
+        envelope["data"]["jpeg_base64"] = BASE64_STANDARD.encode(jpeg).into();
+    }
+    Ok(as_json(StatusCode::OK, &envelope))
+}

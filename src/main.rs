@@ -1,0 +1,16 @@
+//! The front ends. They only translate: every call goes through `gate` to a tool in `tools`, and on to the actors.
+
+mod broker;
+mod cli;
+mod config;
+mod demo;
+mod gate;
+mod http;
+mod mcp;
+mod prometheus;
+mod state_dir;
+mod tools;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

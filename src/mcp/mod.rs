@@ -1,0 +1,9 @@
+//! The Model Context Protocol, over the local socket and over HTTP.
+
+mod handler;
+mod http;
+mod lines;
+mod socket;
+
+pub use http::Endpoint;
+pub use socket::{Hello, WELCOME, serve_connection};
