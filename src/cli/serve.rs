@@ -1,7 +1,7 @@
 //! `serve` and `demo`.
 
 use crate::broker::{Broker, Launch};
-use crate::config::{Overrides, Source, user_state_dir};
+use crate::config::{Config, Overrides, Source, user_state_dir};
 use crate::demo::Lab;
 use crate::state_dir::StateDir;
 use anyhow::Result;
@@ -15,6 +15,9 @@ pub struct Serve {
     /// Let every operator change devices
     #[arg(long)]
     allow_write: bool,
+    /// Only check the config and the files that it names
+    #[arg(long)]
+    check: bool,
     #[arg(long, hide = true)]
     on_demand: bool,
 }
@@ -22,7 +25,11 @@ pub struct Serve {
 impl Serve {
     pub fn run(self, source: Source) -> Result<ExitCode> {
         let overrides = Overrides::from_environment(self.allow_write)?;
-        let state = StateDir::create(&source.resolve(&overrides)?.state_dir)?;
+        let config = source.resolve(&overrides)?;
+        if self.check {
+            return super::print("The config is valid.\n").map(|()| ExitCode::SUCCESS);
+        }
+        let state = StateDir::create(&config.state_dir)?;
         let lock = state.lock()?;
         if self.on_demand {
             // So that it outlives the client that started it, and that client's terminal.
@@ -30,7 +37,7 @@ impl Serve {
         }
         serve(
             Launch { config_path: source.path.clone(), overrides, on_demand: self.on_demand },
-            &source,
+            config,
             state,
             lock,
             |broker| {
@@ -44,7 +51,7 @@ impl Serve {
 
 fn serve(
     launch: Launch,
-    source: &Source,
+    config: Config,
     state: StateDir,
     lock: File,
     announce: impl FnOnce(&Broker) -> Result<()>,
@@ -60,7 +67,6 @@ fn serve(
         .finish()
         .with(own)
         .init();
-    let config = source.resolve(&launch.overrides)?;
     let system = actix::System::new();
     let outcome = system.block_on(async {
         let broker = Broker::start(launch, config, state, lock).await?;
@@ -93,9 +99,8 @@ impl Demo {
             overrides: Overrides::from_environment(false)?,
             on_demand: false,
         };
-        serve(launch, &Source::read(Some(&lab.config))?, state, lock, |broker| {
-            super::print(&welcome(broker, &lab.config)?)
-        })
+        let config = Source::read(Some(&lab.config))?.resolve(&launch.overrides)?;
+        serve(launch, config, state, lock, |broker| super::print(&welcome(broker, &lab.config)?))
     }
 }
 

@@ -176,10 +176,13 @@ impl Gate {
         let context =
             Context { gate: self.clone(), settings, caller: caller.clone(), call: call.clone(), handle: None };
         let passage = AssertUnwindSafe(self.pass(context, arguments, &mut attempt)).catch_unwind().await;
-        let mut outcome = passage.unwrap_or_else(|_| Err(panicked()));
-        if tool.access.may_change() {
-            outcome = outcome.map_err(|error| with_effect(error, &call));
-        }
+        let outcome = match (passage.unwrap_or_else(|_| Err(panicked())), &attempt.device) {
+            (Err(error), Some(handle)) if changes => {
+                Err(with_effect(handle.device().end_write(&call, error).await, &call))
+            }
+            (Err(error), _) if tool.access.may_change() => Err(with_effect(error, &call)),
+            (outcome, _) => outcome,
+        };
         self.conclude(&caller, attempt, outcome).await
     }
 

@@ -6,7 +6,7 @@ use dashmap::{DashMap, Entry};
 use rustix::fs::{FlockOperation, flock};
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -38,9 +38,10 @@ impl PortLock {
         let path = Path::new(LOCK_FOLDER).join(format!("LCK..{device}"));
         if let Ok(content) = fs::read_to_string(&path) {
             // A broker that lives holds the flock too, so its lock file says nothing, whoever has its pid by now.
-            lock.inherited = content.ends_with(SIGNATURE);
+            let ours = content.ends_with(SIGNATURE);
+            lock.inherited = ours && is_younger(&path, node);
             let pid = content.split_whitespace().next().and_then(|pid| pid.parse().ok());
-            match pid.filter(|_| !lock.inherited).and_then(os::describe_process) {
+            match pid.filter(|_| !ours).and_then(os::describe_process) {
                 Some(holder) => return Err(busy(node, format!("{holder}, through {}", path.display()))),
                 None => drop(fs::remove_file(&path)),
             }
@@ -68,6 +69,12 @@ impl PortLock {
             os::processes_with_open(&self.node).into_iter().filter_map(os::describe_process).take(3).collect();
         busy(&self.node, if holders.is_empty() { "a process of another user".into() } else { holders.join(" or ") })
     }
+}
+
+/// A lock file that is older than its node was for an earlier port of that name.
+fn is_younger(lock_file: &Path, node: &Path) -> bool {
+    let made = |path: &Path| path.metadata().ok().map(|file| (file.ctime(), file.ctime_nsec()));
+    made(lock_file) >= made(node)
 }
 
 fn busy(node: &Path, holder: String) -> Error {

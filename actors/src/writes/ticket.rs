@@ -41,6 +41,11 @@ impl Entry {
         let _ = self.cause.set(cause);
         self.stop.cancel();
     }
+
+    async fn end(&self, cause: Error) {
+        self.stop(cause);
+        let _ = tokio::time::timeout(GRACE, self.over.cancelled()).await;
+    }
 }
 
 pub struct Writes {
@@ -121,9 +126,19 @@ impl Device {
         if entry.call.origin.principal != principal && !admin {
             return Err(Code::DeviceNotAllowed.because("That write is another caller's. An admin can cancel it."));
         }
-        entry.stop(Code::Cancelled.because("The write was cancelled with write_cancel."));
-        let _ = tokio::time::timeout(GRACE, entry.over.cancelled()).await;
+        entry.end(Code::Cancelled.because("The write was cancelled with write_cancel.")).await;
         Ok(entry.call.write().unwrap_or_default())
+    }
+
+    /// Makes sure that the write of a call that failed is over, so that the error can say for good what it did.
+    pub async fn end_write(&self, call: &Call, error: Error) -> Error {
+        if let Some(entry) = self.writes.live(|live| std::ptr::eq(live, call)) {
+            entry.end(error.clone()).await;
+        }
+        match call.write() {
+            Some(mut write) if error.code != Code::WriteAmbiguous => write.interrupt(error),
+            _ => error,
+        }
     }
 }
 
