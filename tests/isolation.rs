@@ -51,6 +51,7 @@ fn an_expect_actor_that_panics_fails_its_waits_and_takes_new_ones() {
             lab.call("serial_expect", json!({"port": "dut", "pattern": "x"})).error("internal");
         });
         assert_has!(pending.error("internal"), {"effect": "none"});
+        until("it has been rebuilt", || lab.log().contains("is being rebuilt"));
         dut.print("ready");
         lab.data("serial_expect", json!({"port": "dut", "pattern": "ready", "after_seq": 0}));
     });

@@ -103,6 +103,7 @@ fn a_phone_actor_that_panics_is_rebuilt() {
     phone(&lab);
     lab.fault("phone.phone-1", "panic");
     assert_has!(lab.call("de_tap", row(1)).error("internal"), {"effect": "none"});
+    until("it has been rebuilt", || lab.log().contains("is being rebuilt"));
     lab.data("de_tap", row(1));
 }
 

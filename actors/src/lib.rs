@@ -23,6 +23,7 @@ pub mod phone;
 pub mod registry;
 mod supervise;
 pub mod text;
+mod threads;
 pub mod uart;
 pub mod writes;
 

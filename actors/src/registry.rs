@@ -8,6 +8,7 @@ use crate::events::Journal;
 use crate::expect::ExpectActor;
 use crate::phone::{AdbSettings, Listed, Phone, PhoneActor, PhoneSpec, PhonesSeen, Platform, Tracker};
 use crate::supervise::Post;
+use crate::threads::{Threads, thread};
 use crate::uart::{Allowed, Discovered, Uart, UartActor, UartSpec};
 use actix::prelude::*;
 use futures_util::future::join_all;
@@ -15,6 +16,8 @@ use std::io;
 use std::sync::Arc;
 
 const MOST_DEVICES: usize = 4096;
+/// How long the first callers are kept waiting, so that they do not find working ports closed.
+const FIRST_OPEN: std::time::Duration = std::time::Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct FarmSpec {
@@ -59,7 +62,10 @@ impl Farm {
 
     /// Devices whose entries are unchanged are left alone.
     pub async fn configure(&self, spec: FarmSpec) -> Result<()> {
-        self.directory.registry.ask(Configure(spec)).await
+        self.directory.registry.ask(Configure(spec)).await?;
+        let uarts = self.directory.uarts();
+        let _ = tokio::time::timeout(FIRST_OPEN, join_all(uarts.iter().map(|uart| uart.settled()))).await;
+        Ok(())
     }
 
     /// Closes every device. Writes that are not over fail, and waits end.
@@ -70,38 +76,6 @@ impl Farm {
     /// Seals and signs the logs. Nothing may be recorded afterwards.
     pub async fn seal(&self) -> Result<()> {
         self.directory.registry.ask(SealAll).await
-    }
-}
-
-/// Where actors run. UARTs share no thread with JSON, images or the disk.
-struct Threads {
-    uarts: Vec<ArbiterHandle>,
-    audits: Vec<ArbiterHandle>,
-    phones: ArbiterHandle,
-    keeper: ArbiterHandle,
-    next: usize,
-}
-
-fn thread(name: &'static str) -> ArbiterHandle {
-    // Opening a thousand ports at once must not start a thousand threads; a few stuck ones must not stop the rest.
-    let runtime = move || {
-        let mut runtime = tokio::runtime::Builder::new_current_thread();
-        runtime.enable_all().max_blocking_threads(32).thread_name(name).build().expect("a runtime can be built")
-    };
-    Arbiter::with_tokio_rt(runtime).handle()
-}
-
-impl Threads {
-    fn start() -> Self {
-        let count = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, 4));
-        let pool = |name| (0..count).map(|_| thread(name)).collect();
-        Self { uarts: pool("uart"), audits: pool("audit"), phones: thread("phone"), keeper: thread("keeper"), next: 0 }
-    }
-
-    /// The threads for the next device and for its audit.
-    fn assign(&mut self) -> (ArbiterHandle, ArbiterHandle) {
-        self.next = (self.next + 1) % self.uarts.len();
-        (self.uarts[self.next].clone(), self.audits[self.next].clone())
     }
 }
 

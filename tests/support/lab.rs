@@ -94,7 +94,7 @@ impl Lab {
         lab
     }
 
-    /// Returns once it listens and has tried to open its ports.
+    /// Returns once it listens.
     pub fn launch(&mut self, mut command: Command) {
         let log = File::create(self.path("log")).unwrap();
         let mut broker = Owned(command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
@@ -105,12 +105,6 @@ impl Lab {
         let port: String =
             self.log().split_once("127.0.0.1:").unwrap().1.chars().take_while(char::is_ascii_digit).collect();
         (self.url, self.broker) = (format!("http://127.0.0.1:{port}"), Some(broker));
-        until("the ports have been tried", || {
-            let answer = self.call("serial_list_ports", json!({}));
-            let is_tried =
-                |port: &Value| port["status"] == "connected" || port["problem"].is_string() || port["line"].is_null();
-            answer["data"]["ports"].as_array().into_iter().flatten().all(is_tried)
-        });
     }
 
     pub fn log(&self) -> String {

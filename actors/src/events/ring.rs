@@ -12,8 +12,8 @@ use jiff::Timestamp;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-const CACHE_BYTES: usize = 256 << 10;
-const CACHE_EVENTS: usize = 1024;
+const CACHE_BYTES: usize = 64 << 10;
+const CACHE_EVENTS: usize = 256;
 pub const BACKLOG_BYTES: usize = 4 << 20;
 const CHUNK_BYTES: usize = 64 << 10;
 const CHUNK_US: u64 = 1_000_000;

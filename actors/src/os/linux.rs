@@ -13,6 +13,11 @@ pub fn monotonic_us() -> u64 {
     now.tv_sec as u64 * 1_000_000 + now.tv_nsec as u64 / 1000
 }
 
+/// As `top` and profilers show it.
+pub fn name_this_thread(name: &str) {
+    let _ = fs::write("/proc/thread-self/comm", name);
+}
+
 /// Syncs the whole filesystem that `file` is on.
 pub fn sync_filesystem(file: &File) -> io::Result<()> {
     Ok(rustix::fs::syncfs(file)?)

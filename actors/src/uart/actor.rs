@@ -22,6 +22,7 @@ use actix::prelude::*;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tokio_util::task::AbortOnDropHandle;
 
 const OPEN_DEADLINE: Duration = Duration::from_secs(5);
 /// An adapter that vanishes at a reset is often back at once, and the first lines of a boot matter.
@@ -69,7 +70,10 @@ impl UartActor {
         self.uart.describe();
         self.uart.device.set_status(Status::Connected, None, origin);
         let link = self.link.insert(Rc::new(Link::new(self.uart.clone(), transport))).clone();
-        let receiving = async move { link.receive().await }.into_actor(self).map(|error, actor, context| {
+        // A task of its own, so that a chunk does not cost a poll of the mailbox and of every queued write.
+        let receiving = AbortOnDropHandle::new(actix::spawn(async move { link.receive().await }));
+        let receiving = receiving.into_actor(self).map(|ending, actor, context| {
+            let error = ending.unwrap_or_else(|panic| std::panic::resume_unwind(panic.into_panic()));
             (actor.running, actor.lost_at) = (None, Instant::now());
             let closing = actor.close(Status::Disconnected, Some(lost(&error)), None, context);
             context.wait(closing.map(|(), actor, context| actor.retry(EAGER_RETRY, context)));

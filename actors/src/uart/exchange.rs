@@ -3,6 +3,7 @@
 use super::Uart;
 use super::actor::Drive;
 use super::link::Link;
+use super::nap::stay_alert;
 use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::expect::{Matched, Wait, WaitSpec};
@@ -33,6 +34,7 @@ fn drive<T: 'static>(ticket: Ticket, work: impl AsyncFnOnce(&Link, &Ticket) -> R
 
 impl Uart {
     fn queue(&self, call: &Arc<Call>, Outgoing { bytes, secret, timeout }: Outgoing) -> Result<Drive<Sent>> {
+        stay_alert();
         let intent = Intent { byte_length: bytes.len(), wire_time: self.line().wire_time(bytes.len()), timeout };
         Ok(drive(self.device.admit(call, intent)?, async move |link, ticket| {
             let masked = link.mask(bytes, secret);
@@ -80,6 +82,7 @@ impl Uart {
         wait: WaitSpec,
         respond: Option<Outgoing>,
     ) -> Result<(Matched, Option<Sent>)> {
+        stay_alert();
         let (journal, began) = (&self.device.journal, Instant::now());
         let start = journal.check_cursor(after.unwrap_or_else(|| journal.head()))?;
         let (uart, call) = (self.clone(), call.clone());

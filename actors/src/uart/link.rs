@@ -1,6 +1,7 @@
 //! One connection to a UART: moves bytes between its transport and its journal, with secrets masked.
 
 use super::Uart;
+use super::nap::stay_alert;
 use super::transport::Transport;
 use crate::error::Result;
 use crate::events::{Body, Data};
@@ -84,6 +85,10 @@ impl Link {
         if buffer.filled().is_empty() {
             return Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into()));
         }
+        if buffer.remaining() < READ_BYTES / 16 {
+            // The tty's buffer was full, so its far end is waiting.
+            stay_alert();
+        }
         self.record(buffer.filled(), false);
         Poll::Ready(Ok(buffer.filled().len()))
     }
@@ -118,6 +123,7 @@ impl Link {
                 return Err(io::ErrorKind::WriteZero.into());
             }
             ticket.leaving(count);
+            stay_alert();
             device.counters.tx_bytes.add(count);
             device.journal.append(Body::Tx(Data(shown.slice(sent..sent + count))), Some(&ticket.call().origin));
             sent += count;

@@ -1,6 +1,6 @@
 //! A UART as callers hold it. It outlives its actor.
 
-use super::actor::{Close, Open, Reconfigure};
+use super::actor::{Close, Drive, Open, Reconfigure};
 use super::console::Console;
 use super::{Line, LineRequest, Target, UartActor, UartSpec};
 use crate::call::Call;
@@ -150,6 +150,11 @@ impl Uart {
         let last = self.device.journal.receive(bytes);
         console.hear(bytes, last + 1 - bytes.len() as u64);
         self.device.counters.rx_bytes.add(bytes.len());
+    }
+
+    /// Returns once no opening or closing is under way.
+    pub(crate) async fn settled(&self) -> Result<()> {
+        self.post.ask(Drive(Box::new(|_| Box::pin(async { Ok(()) })))).await
     }
 
     /// Opens the port, or joins it if it is open. Returns the cursor from which it has been heard.

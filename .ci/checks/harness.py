@@ -1,0 +1,136 @@
+"""Starts the broker and its real counterparts, all on loopback and all ended with the test."""
+
+import contextlib
+import json
+import os
+import re
+import socket
+import subprocess
+import time
+import urllib.request
+from pathlib import Path
+
+BINARY = os.environ["DUTBROKER"]
+
+
+def until(what, holds, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := holds()):
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.02)
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Lab(contextlib.ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self.folder = folder
+
+    def spawn(self, *argv, **options):
+        process = self.enter_context(subprocess.Popen([str(word) for word in argv], **options))
+        self.callback(process.terminate)
+        return process
+
+
+class Broker:
+    """`config` is TOML, and may go on with the [adb] table. Writes are on."""
+
+    def __init__(self, lab, config="", adb="enabled = false", env=None):
+        self.folder = lab.folder
+        self.argv = [BINARY, "--config", str(self.folder / "config.toml")]
+        own = 'state_dir = "state"\nallow_write = true\nhttp.listen = "127.0.0.1:0"\nserial.allow = []\n'
+        (self.folder / "config.toml").write_text(f"{own}[adb]\n{adb}\n{config}")
+        log = self.folder / "broker.log"
+        self.process = lab.spawn(*self.argv, "serve", stderr=lab.enter_context(log.open("w")), env=env)
+
+        def address():
+            assert self.process.poll() is None, log.read_text()
+            return re.search(r"http://127\.0\.0\.1:\d+(?=\.)", log.read_text())
+
+        self.url = until("the broker listens", address).group()
+        self.token = (self.folder / "state/token").read_text().strip()
+
+    def call(self, tool, /, **arguments):
+        headers = {"Authorization": f"Bearer {self.token}"}
+        request = urllib.request.Request(f"{self.url}/api/tools/{tool}", json.dumps(arguments).encode(), headers)
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=300) as response:
+            return json.load(response)
+
+    def data(self, tool, /, **arguments):
+        answer = self.call(tool, **arguments)
+        assert answer["ok"], answer
+        return answer["data"]
+
+    def error(self, code, tool, /, **arguments):
+        answer = self.call(tool, **arguments)
+        assert not answer["ok"] and answer["error"]["code"] == code, answer
+        return answer["error"]
+
+    def run(self, *words):
+        return subprocess.run([*self.argv, *map(str, words)], capture_output=True, timeout=120, check=False)
+
+    def await_connected(self):
+        until(
+            "the ports are open",
+            lambda: {p["status"] for p in self.data("serial_list_ports")["ports"]} == {"connected"},
+        )
+
+    def stop_and_verify(self):
+        self.process.terminate()
+        assert self.process.wait(10) == 0
+        report = self.run("audit", "verify")
+        assert report.returncode == 0 and report.stdout.startswith(b"intact"), report
+
+
+def image(name):
+    return str(Path(os.environ["BOARD_IMAGES"]) / name)
+
+
+class Qemu:
+    """A machine that is powered off, with its console on a pty."""
+
+    def __init__(self, lab, program, *options):
+        self._monitor = socket.socket(socket.AF_UNIX)
+        lab.callback(self._monitor.close)
+        path = lab.folder / f"monitor-{id(self)}"
+        common = ["-accel", "tcg", "-nic", "none", "-display", "none", "-S", "-serial", "pty"]
+        lab.spawn(program, *options, *common, "-monitor", f"unix:{path},server,nowait", stdout=subprocess.DEVNULL)
+        until("QEMU listens", lambda: self._monitor.connect_ex(str(path)) == 0)
+        self._answer()
+        self.pty = re.search(r"/dev/pts/\d+", self.command("info chardev")).group()
+
+    def _answer(self):
+        text = b""
+        while not text.endswith(b"\n(qemu) "):
+            piece = self._monitor.recv(65536)
+            assert piece, "QEMU has ended"
+            text += piece
+        return text.decode()
+
+    def command(self, line):
+        self._monitor.sendall(f"{line}\n".encode())
+        return self._answer()
+
+    def entry(self, name="dut"):
+        return f'[[uart]]\nname = "{name}"\npath = "{self.pty}"\n'
+
+    def power_on(self):
+        # QEMU drops output until it finds the pty open. It looks once a second, and has no event for that.
+        time.sleep(1.5)
+        self.command("cont")
+
+
+def u_boot(lab):
+    return Qemu(
+        lab, "qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a57", "-m", "256", "-bios", image("u-boot.bin")
+    )
