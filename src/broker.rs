@@ -1,6 +1,7 @@
 //! The broker's life: start, listen, reload on SIGHUP, and seal the logs at the end.
 
 use crate::config::{Config, Overrides, Source};
+use crate::export::Exports;
 use crate::gate::{Gate, OWNER, Role, Token};
 use crate::http::{self, Peer};
 use crate::prometheus::Prometheus;
@@ -40,6 +41,7 @@ pub struct Broker {
     pub state: StateDir,
     pub address: Option<SocketAddr>,
     gate: Arc<Gate>,
+    exports: Exports,
     clients: watch::Sender<usize>,
     /// SIGHUP, SIGTERM and SIGINT.
     signals: [Signal; 3],
@@ -64,7 +66,19 @@ impl Broker {
             .await
             .with_context(|| format!("{} cannot be used", state.path.display()))?;
         let (gate, clients) = (Gate::new(farm, config.settings), watch::Sender::new(0));
-        let broker = Self { launch, state, address, gate: gate.clone(), clients, signals, _lock: lock };
+        let mut broker = Self {
+            launch,
+            state,
+            address,
+            gate: gate.clone(),
+            exports: Exports::default(),
+            clients,
+            signals,
+            _lock: lock,
+        };
+        if let Err(error) = broker.exports.follow(&gate).await {
+            return broker.stop().await.and(Err(error));
+        }
         broker.listen(listener, sockets, http::router(gate, owner, prometheus));
         broker.note("The broker started.");
         Ok(broker)
@@ -143,7 +157,7 @@ impl Broker {
                 _ = reload.recv() => {}
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
-                () = deserted(clients.clone()), if on_demand => break,
+                () = deserted(clients.clone()), if on_demand && self.exports.is_empty() => break,
             }
             match self.reload().await {
                 Ok(()) => tracing::info!("The config was reloaded."),
@@ -157,13 +171,14 @@ impl Broker {
         self.stop().await
     }
 
-    async fn reload(&self) -> Result<()> {
+    async fn reload(&mut self) -> Result<()> {
         let config = Source::read(self.launch.config_path.as_deref())?.resolve(&self.launch.overrides)?;
         if config.state_dir != self.state.path || config.settings.http.listen != self.gate.settings().http.listen {
             bail!("state_dir and http.listen change only with a restart");
         }
         self.gate.configure(config.settings);
         self.gate.farm.configure(config.farm).await?;
+        self.exports.follow(&self.gate).await?;
         self.note("The config was reloaded.");
         Ok(())
     }

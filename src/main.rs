@@ -4,6 +4,8 @@ mod broker;
 mod cli;
 mod config;
 mod demo;
+mod export;
+mod files;
 mod gate;
 mod http;
 mod mcp;

@@ -59,6 +59,8 @@ fn describe_snapshot() {
     describe_counter!("dutbroker_sent_bytes_total", "Bytes sent to a device");
     describe_counter!("dutbroker_connections_total", "Times that a device was connected");
     describe_counter!("dutbroker_writes_total", "Writes that are over, by outcome");
+    describe_counter!("dutbroker_incidents_total", "Crashes, warnings and reboots, by kind");
+    describe_counter!("dutbroker_line_errors_total", "Errors that a port's driver has counted since it was plugged in");
     describe_counter!("dutbroker_waits_total", "Waits that are over, by outcome");
 }
 
@@ -90,5 +92,21 @@ fn record_device(handle: &Handle) {
         ("dutbroker_waits_total", "failed", &counters.waits_failed),
     ] {
         counter!(metric, "device" => name(), "outcome" => outcome).absolute(count.get());
+    }
+    for (kind, count) in device.incident_counts() {
+        counter!("dutbroker_incidents_total", "device" => name(), "kind" => kind).absolute(count);
+    }
+    if let Handle::Uart(uart) = handle
+        && let Some(errors) = uart.line_errors()
+    {
+        let kinds = [
+            ("overrun", errors.overrun),
+            ("buffer_overrun", errors.buffer_overrun),
+            ("framing", errors.framing),
+            ("parity", errors.parity),
+        ];
+        for (kind, count) in kinds {
+            counter!("dutbroker_line_errors_total", "device" => name(), "kind" => kind).absolute(count.into());
+        }
     }
 }

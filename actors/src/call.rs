@@ -6,20 +6,30 @@ use parking_lot::Mutex;
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
+pub type Updates = tokio::sync::mpsc::Sender<serde_json::Value>;
+
 pub struct Call {
     pub origin: Arc<Origin>,
     pub tool: &'static str,
     /// The caller's idempotency key, if it gave one.
     pub key: Option<String>,
     pub cancel: CancellationToken,
+    /// Where progress and streamed output go, if the caller takes them.
+    pub updates: Option<Updates>,
     effect: Mutex<Effect>,
     write: Mutex<Option<WriteStatus>>,
 }
 
 impl Call {
-    pub fn new(origin: Origin, tool: &'static str, key: Option<String>, cancel: CancellationToken) -> Arc<Self> {
+    pub fn new(
+        origin: Origin,
+        tool: &'static str,
+        key: Option<String>,
+        cancel: CancellationToken,
+        updates: Option<Updates>,
+    ) -> Arc<Self> {
         let (effect, write) = (Mutex::new(Effect::None), Mutex::new(None));
-        Arc::new(Self { origin: Arc::new(origin), tool, key, cancel, effect, write })
+        Arc::new(Self { origin: Arc::new(origin), tool, key, cancel, updates, effect, write })
     }
 
     /// A write without a key of the caller's goes by the id of its call.

@@ -4,6 +4,7 @@ use crate::audit::{Chain, Store};
 use crate::error::Code;
 use crate::events::{Body, Journal, Origin};
 use crate::expect::Waits;
+use crate::incidents::Incidents;
 use crate::writes::{Effect, Ledger, Phase, WriteStatus, Writes};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,7 @@ pub struct Device {
     pub writes: Writes,
     pub ledger: Arc<Ledger>,
     pub counters: Counters,
+    pub(crate) incidents: Mutex<Incidents>,
     pub(crate) waits: Waits,
     pub(crate) store: Arc<Store>,
     pub(crate) chain: Arc<Chain>,
@@ -44,6 +46,7 @@ impl Device {
             writes: Writes::closed(Code::DeviceOffline.because(format!("{name} is not connected yet. Call again."))),
             ledger: chain.ledger.clone(),
             counters: Counters::default(),
+            incidents: Mutex::default(),
             waits: Waits::default(),
             store: store.clone(),
             status: Mutex::new((Status::Disconnected, None)),

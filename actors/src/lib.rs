@@ -12,20 +12,25 @@
 
 pub mod audit;
 pub mod call;
+pub mod console;
 pub mod device;
 pub mod directory;
 pub mod error;
 pub mod events;
 pub mod expect;
 mod fault;
+pub mod framing;
+pub mod incidents;
 pub mod os;
 pub mod phone;
 pub mod registry;
 mod supervise;
 pub mod text;
 mod threads;
+pub mod transport;
 pub mod uart;
 pub mod writes;
+pub mod xmodem;
 
 pub use error::{Code, Error, Result};
 

@@ -1,6 +1,7 @@
 //! Spawns every device's actors, watches them, and keeps the set of devices in step with the config and with adb.
 
 use crate::audit::{AuditActor, AuditSettings, BROKER, Chain, Finish, Keeper, Layout, Seal, Store};
+use crate::console::Rules;
 use crate::device::{Device, Status};
 use crate::directory::{Directory, Handle, distinguished, name_from};
 use crate::error::{Code, Result};
@@ -25,6 +26,7 @@ pub struct FarmSpec {
     /// If there are none, every phone that adb has is served.
     pub phones: Vec<PhoneSpec>,
     pub allowed: Allowed,
+    pub rules: Arc<Rules>,
     pub adb: AdbSettings,
     pub audit: AuditSettings,
 }
@@ -52,6 +54,7 @@ impl Farm {
             keeper: Post::vacant(),
             tracker: Post::vacant(),
             broker,
+            rules: spec.rules.clone(),
             phones_listed: false,
             adb_list: Ok(Vec::new()),
         };
@@ -86,6 +89,7 @@ pub struct SessionRegistry {
     threads: Threads,
     keeper: Arc<Post<Keeper>>,
     tracker: Arc<Post<Tracker>>,
+    rules: Arc<Rules>,
     phones_listed: bool,
     adb_list: Result<Vec<Listed>>,
 }
@@ -166,6 +170,10 @@ impl SessionRegistry {
     }
 
     fn add_and_update(&mut self, spec: FarmSpec) -> Result<()> {
+        self.rules = spec.rules;
+        for discovered in self.directory.uarts().iter().filter(|uart| !uart.spec().configured) {
+            discovered.reconfigure(UartSpec { rules: self.rules.clone(), ..UartSpec::clone(&discovered.spec()) });
+        }
         let mut outcomes = Vec::new();
         for uart in spec.uarts {
             match self.directory.get(&uart.name) {
@@ -273,7 +281,7 @@ impl Handler<Adopt> for SessionRegistry {
             Some(uart) => Ok(Handle::Uart(uart)),
             None => {
                 let name = self.free_name(port.name.clone(), &port.node.to_string_lossy());
-                self.spawn_uart(UartSpec { name, ..port.spec() })
+                self.spawn_uart(UartSpec { name, ..port.spec(self.rules.clone()) })
             }
         }
     }

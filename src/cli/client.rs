@@ -2,7 +2,7 @@
 
 use crate::config::{Invalid, Source};
 use crate::state_dir::{Socket, StateDir};
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use dutbroker_actors::Error;
 use reqwest::{Method, RequestBuilder, Response, Url};
@@ -12,6 +12,8 @@ use std::time::Duration;
 
 /// Beyond the longest that a tool may wait.
 const SILENCE: Duration = Duration::from_secs(3700);
+
+const LOST: &str = "the answer was lost, so a write may or may not have happened";
 
 #[derive(Args)]
 pub struct Remote {
@@ -79,9 +81,7 @@ impl Client {
     pub async fn send(&self, request: RequestBuilder) -> Result<Response> {
         request.send().await.map_err(|error| match error.is_connect() {
             true => anyhow!("{} ({})", self.absent, anyhow!(error).root_cause()),
-            false => {
-                anyhow!(error.without_url()).context("the answer was lost, so a write may or may not have happened")
-            }
+            false => anyhow!(error.without_url()).context(LOST),
         })
     }
 
@@ -90,18 +90,62 @@ impl Client {
         envelope(self.send(self.request(Method::POST, &["api", "tools", tool]).body(arguments)).await?).await
     }
 
+    pub async fn stream(&self, tool: &str, arguments: String) -> Result<Stream> {
+        let request =
+            self.request(Method::POST, &["api", "tools", tool]).header("accept", crate::http::NDJSON).body(arguments);
+        Ok(Stream { response: self.send(request).await?, unread: Vec::new() })
+    }
+
     /// The `data` of a call that must succeed.
     pub async fn data(&self, tool: &str, arguments: Value) -> Result<Value> {
         data(self.call(tool, arguments.to_string()).await?)
     }
 }
 
+/// A call's updates, and then its answer. Dropping it cancels the call.
+pub struct Stream {
+    response: Response,
+    unread: Vec<u8>,
+}
+
+impl Stream {
+    /// `{"update": …}`, or the answer.
+    pub async fn next(&mut self) -> Result<Value> {
+        let mut searched = 0;
+        let length = loop {
+            if let Some(newline) = memchr::memchr(b'\n', &self.unread[searched..]) {
+                break searched + newline + 1;
+            }
+            searched = self.unread.len();
+            match self.response.chunk().await.context(LOST)? {
+                Some(piece) => self.unread.extend(piece),
+                None => break searched,
+            }
+        };
+        let line = serde_json::from_slice::<Value>(self.unread.drain(..length).as_slice()).ok();
+        line.filter(|line| line["ok"].is_boolean() || line["update"].is_object())
+            .ok_or_else(|| not_a_broker(self.response.status()))
+    }
+
+    /// Shows each update to `show`, and returns the answer.
+    pub async fn finish(mut self, mut show: impl FnMut(Value) -> Result<()>) -> Result<Value> {
+        loop {
+            match self.next().await? {
+                mut line if line["update"].is_object() => show(line["update"].take())?,
+                answer => return Ok(answer),
+            }
+        }
+    }
+}
+
+fn not_a_broker(status: reqwest::StatusCode) -> anyhow::Error {
+    anyhow!("the answer ({status}) is not a broker's. Check the URL; a write may or may not have happened")
+}
+
 pub async fn envelope(response: Response) -> Result<Value> {
     let status = response.status();
     let answer = response.json::<Value>().await.ok().filter(|answer| answer["ok"].is_boolean());
-    answer.ok_or_else(|| {
-        anyhow!("the answer ({status}) is not a broker's. Check the URL; a write may or may not have happened")
-    })
+    answer.ok_or_else(|| not_a_broker(status))
 }
 
 pub fn data(mut answer: Value) -> Result<Value> {

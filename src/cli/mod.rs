@@ -3,8 +3,12 @@
 mod audit;
 mod call;
 mod client;
+mod console;
+mod doctor;
+mod lend;
 mod list;
 mod relay;
+mod run;
 mod serve;
 
 use crate::config::{Invalid, Source};
@@ -40,6 +44,16 @@ enum Command {
     Call(call::Call),
     /// List the devices
     List(list::List),
+    /// Attach this terminal to a port, beside whoever else is using it
+    Console(console::Console),
+    /// Print a port's last lines
+    Tail(console::Tail),
+    /// Run a command on a board, and exit with its exit code
+    Run(run::Run),
+    /// Hand a port to a program, such as a flasher, and take it back
+    Lend(lend::Lend),
+    /// Find what would keep the broker from working on this host
+    Doctor(doctor::Doctor),
     /// Check, sign or export the audit logs
     #[command(subcommand)]
     Audit(audit::Audit),
@@ -51,7 +65,9 @@ impl Cli {
     fn run(self) -> Result<ExitCode> {
         let source = || Source::read(self.config.as_deref());
         let client = || self.remote.connect(source);
-        if self.remote.is_given() && matches!(self.command, Command::Demo(_) | Command::Serve(_) | Command::Mcp(_)) {
+        if self.remote.is_given()
+            && matches!(self.command, Command::Demo(_) | Command::Serve(_) | Command::Mcp(_) | Command::Doctor(_))
+        {
             return Err(Invalid(
                 "this command takes no --url; an MCP client reaches a remote broker at URL/mcp".into(),
             )
@@ -63,6 +79,11 @@ impl Cli {
             Command::Mcp(mcp) => mcp.run(&source()?),
             Command::Call(call) => block_on(call.run(client()?)),
             Command::List(list) => block_on(list.run(client()?)),
+            Command::Console(console) => block_on(console.run(client()?)),
+            Command::Tail(tail) => block_on(tail.run(client()?)),
+            Command::Run(run) => block_on(run.run(client()?)),
+            Command::Lend(lend) => block_on(lend.run(client()?)),
+            Command::Doctor(doctor) => doctor.run(&source()?),
             Command::Audit(audit) if self.remote.is_given() => block_on(audit.download(client()?)),
             Command::Audit(audit) => audit.run(&source()?),
             Command::Tools => print(&crate::tools::reference()).map(|()| ExitCode::SUCCESS),

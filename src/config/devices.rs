@@ -2,11 +2,14 @@
 
 use super::{Invalid, Source, file, overrides};
 use dutbroker_actors::audit::AuditSettings;
+use dutbroker_actors::console::Rules;
 use dutbroker_actors::directory::is_valid_name;
 use dutbroker_actors::phone::{AdbSettings, PhoneSpec};
 use dutbroker_actors::registry::FarmSpec;
-use dutbroker_actors::uart::{Allowed, Line, LineRequest, Login, Target, UartSpec, UsbSelector};
+use dutbroker_actors::transport::{Target, UsbSelector, is_address};
+use dutbroker_actors::uart::{Allowed, Line, LineRequest, Login, Pacing, UartSpec};
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 use toml::Spanned;
 
@@ -23,11 +26,16 @@ impl Source {
                 Err(self.error(name, format!("{} is the same device as an earlier entry; remove one", name.get_ref())))
             }
         };
-        let specs = uarts.iter().map(|uart| self.uart(uart)).collect::<Result<Vec<_>, _>>()?;
-        uarts.iter().zip(&specs).try_for_each(|(uart, spec)| once(&uart.name, format!("{:?}", spec.target)))?;
+        let (rules, adb) = (self.rules()?, self.adb()?);
+        let specs = uarts.iter().map(|uart| self.uart(uart, &rules, &adb)).collect::<Result<Vec<_>, _>>()?;
+        uarts
+            .iter()
+            .zip(&specs)
+            .filter(|(_, spec)| !matches!(spec.target, Target::Adb { .. } | Target::Replay { .. }))
+            .try_for_each(|(uart, spec)| once(&uart.name, format!("{:?}", spec.target)))?;
         phones.iter().try_for_each(|phone| once(&phone.name, phone.serial.to_string()))?;
         let phones = phones.iter().map(|phone| self.phone(phone)).collect::<Result<_, _>>()?;
-        Ok(FarmSpec { uarts: specs, phones, allowed: self.allowed()?, adb: self.adb()?, audit: self.audit() })
+        Ok(FarmSpec { uarts: specs, phones, allowed: self.allowed()?, rules, adb, audit: self.audit() })
     }
 
     pub(super) fn check_names<'a>(&self, names: impl Iterator<Item = &'a Spanned<String>>) -> Result<(), Invalid> {
@@ -43,21 +51,68 @@ impl Source {
         Ok(())
     }
 
-    fn uart(&self, uart: &file::Uart) -> Result<UartSpec, Invalid> {
-        let target = match (&uart.path, &uart.usb) {
-            (Some(path), None) => Target::Path(self.locate(path)),
-            (None, Some(usb)) if *usb.get_ref() == UsbSelector::default() => {
-                return Err(self.error(usb, "`usb` needs a serial, a position, or a vid and pid"));
+    fn rules(&self) -> Result<Arc<Rules>, Invalid> {
+        let file = &self.file;
+        if let Some(rule) = file.incident.iter().find(|rule| !is_valid_name(&rule.get_ref().kind)) {
+            return Err(self.error(rule, "an incident's `kind` is a name, such as \"sensor_fault\""));
+        } else if let Some(sequence) =
+            file.sequence.iter().find(|sequence| !(1..=32).contains(&sequence.get_ref().steps.len()))
+        {
+            return Err(self.error(sequence, "a sequence has from 1 to 32 steps"));
+        }
+        let incidents = file.incident.iter().map(|rule| rule.get_ref().clone()).collect();
+        let sequences = file.sequence.iter().map(|sequence| sequence.get_ref().clone()).collect();
+        Rules::new(file.profile.clone(), incidents, sequences)
+            .map_err(|why| Invalid(format!("the config's patterns cannot be used together: {why}")))
+    }
+
+    fn target(&self, uart: &file::Uart, adb: &AdbSettings) -> Result<Target, Invalid> {
+        match (&uart.path, &uart.usb, &uart.url) {
+            (Some(path), None, None) => Ok(Target::Path(self.locate(path))),
+            (None, Some(usb), None) if *usb.get_ref() == UsbSelector::default() => {
+                Err(self.error(usb, "`usb` needs a serial, a position, or a vid and pid"))
             }
-            (None, Some(usb)) => Target::Usb(usb.get_ref().clone()),
-            _ => return Err(self.error(&uart.name, format!("{} needs exactly one of `path` and `usb`", uart.name))),
-        };
+            (None, Some(usb), None) => Ok(Target::Usb(usb.get_ref().clone())),
+            (None, None, Some(url)) => Target::from_url(url.get_ref().trim(), &adb.server, |path| {
+                self.locate(path.as_ref())
+            })
+            .ok_or_else(|| {
+                self.error(
+                    url,
+                    "`url` must be tcp://HOST:PORT, rfc2217://HOST:PORT, adb://SERIAL or replay://PATH[?speed=N]",
+                )
+            }),
+            _ => Err(self.error(&uart.name, format!("{} needs exactly one of `path`, `usb` and `url`", uart.name))),
+        }
+    }
+
+    fn uart(&self, uart: &file::Uart, rules: &Arc<Rules>, adb: &AdbSettings) -> Result<UartSpec, Invalid> {
         let login = uart.login.as_ref().map(|login| {
             let password = login.password_file.as_ref().map(|path| self.secret(path)).transpose()?;
             Ok(Login { user: login.user.clone(), password })
         });
-        let (name, labels) = (uart.name.to_string(), uart.labels.clone());
-        Ok(UartSpec { name, target, line: self.line(uart)?, labels, login: login.transpose()?, configured: true })
+        let profile = uart
+            .profile
+            .as_ref()
+            .map(|name| rules.profile(name.get_ref()).map_err(|error| self.error(name, error.message)));
+        let reset = uart
+            .reset
+            .as_ref()
+            .map(|name| rules.sequence(name.get_ref()).map_err(|error| self.error(name, error.message)));
+        let [after_character, after_line] =
+            [uart.char_delay_ms, uart.line_delay_ms].map(|ms| Duration::from_millis(ms.into()));
+        Ok(UartSpec {
+            name: uart.name.to_string(),
+            target: self.target(uart, adb)?,
+            line: self.line(uart)?,
+            labels: uart.labels.clone(),
+            login: login.transpose()?,
+            pacing: Pacing { after_character, after_line, max_line: uart.max_line.map(|most| most.get() as usize) },
+            rules: rules.clone(),
+            profile: profile.transpose()?.cloned(),
+            reset: reset.transpose()?.map(|sequence| sequence.steps.clone()),
+            configured: true,
+        })
     }
 
     fn line(&self, uart: &file::Uart) -> Result<Line, Invalid> {
@@ -110,9 +165,7 @@ impl Source {
     fn adb(&self) -> Result<AdbSettings, Invalid> {
         let adb = &self.file.adb;
         let server = match &adb.server {
-            Some(server) if server.get_ref().rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok()) => {
-                server.to_string()
-            }
+            Some(server) if is_address(server.get_ref()) => server.to_string(),
             Some(server) => {
                 return Err(self.error(server, "`server` must be a host and port, such as \"127.0.0.1:5037\""));
             }

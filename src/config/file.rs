@@ -2,8 +2,10 @@
 
 use crate::gate::Role;
 use dutbroker_actors::audit::Policy;
+use dutbroker_actors::console::{IncidentRule, Profile, Sequence};
 use dutbroker_actors::device::Labels;
-use dutbroker_actors::uart::{Parity, UsbSelector};
+use dutbroker_actors::transport::UsbSelector;
+use dutbroker_actors::uart::Parity;
 use serde::Deserialize;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -13,6 +15,7 @@ use toml::Spanned;
 #[serde(default, deny_unknown_fields)]
 pub struct File {
     pub state_dir: Option<PathBuf>,
+    pub files_dir: Option<PathBuf>,
     pub allow_write: Option<bool>,
     pub toolsets: Option<Vec<Toolset>>,
     pub http: Http,
@@ -23,6 +26,9 @@ pub struct File {
     pub uart: Vec<Uart>,
     pub phone: Vec<Phone>,
     pub token: Vec<Token>,
+    pub profile: Vec<Profile>,
+    pub incident: Vec<Spanned<IncidentRule>>,
+    pub sequence: Vec<Spanned<Sequence>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -88,6 +94,7 @@ pub struct Uart {
     pub name: Spanned<String>,
     pub path: Option<PathBuf>,
     pub usb: Option<Spanned<UsbSelector>>,
+    pub url: Option<Spanned<String>>,
     pub baud_rate: Option<Spanned<u32>>,
     pub data_bits: Option<Spanned<u8>>,
     pub stop_bits: Option<Spanned<u8>>,
@@ -96,6 +103,14 @@ pub struct Uart {
     #[serde(default)]
     pub labels: Labels,
     pub login: Option<Login>,
+    pub profile: Option<Spanned<String>>,
+    pub reset: Option<Spanned<String>>,
+    #[serde(default)]
+    pub char_delay_ms: u16,
+    #[serde(default)]
+    pub line_delay_ms: u16,
+    pub max_line: Option<NonZeroU32>,
+    pub rfc2217_listen: Option<Spanned<String>>,
 }
 
 #[derive(Deserialize)]

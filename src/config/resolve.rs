@@ -2,7 +2,7 @@
 
 use super::overrides::{self, QUALITIES, WIDTHS};
 use super::{Auth, Invalid, Overrides, Source, Toolset, file};
-use crate::gate::{ANONYMOUS, DeviceList, OWNER, Token};
+use crate::gate::{ANONYMOUS, DeviceList, OWNER, RFC2217, Token};
 use dutbroker_actors::phone::ViewSettings;
 use dutbroker_actors::registry::FarmSpec;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -27,6 +27,9 @@ pub struct Settings {
     pub http: HttpSettings,
     pub tokens: Vec<Token>,
     pub view: ViewSettings,
+    pub files_dir: PathBuf,
+    /// Where each exported port listens.
+    pub exports: Vec<(SocketAddr, String)>,
     /// To be kept out of recorded arguments.
     pub passwords: Vec<String>,
 }
@@ -59,6 +62,8 @@ impl Source {
             http: self.http()?,
             tokens: self.tokens()?,
             view: overrides.view(view),
+            files_dir: file.files_dir.as_deref().map_or(self.state_dir()?.join("files"), |path| self.locate(path)),
+            exports: self.exports()?,
             passwords,
         };
         Ok(Config { state_dir: self.state_dir()?, farm, settings })
@@ -118,6 +123,21 @@ impl Source {
         })
     }
 
+    fn exports(&self) -> Result<Vec<(SocketAddr, String)>, Invalid> {
+        let mut exports: Vec<(SocketAddr, String)> = Vec::new();
+        for (listen, name) in self.file.uart.iter().filter_map(|uart| Some((uart.rfc2217_listen.as_ref()?, &uart.name)))
+        {
+            let address = first_address(listen.get_ref().as_str()).filter(|address| address.ip().is_loopback()).ok_or_else(|| {
+                self.error(listen, "RFC 2217 has no authentication, so `rfc2217_listen` must be on loopback, such as \"127.0.0.1:7001\"")
+            })?;
+            if let Some((_, other)) = exports.iter().find(|(taken, _)| *taken == address) {
+                return Err(self.error(listen, format!("{other} is exported there already; choose another port")));
+            }
+            exports.push((address, name.to_string()));
+        }
+        Ok(exports)
+    }
+
     fn tokens(&self) -> Result<Vec<Token>, Invalid> {
         self.check_names(self.file.token.iter().map(|token| &token.name))?;
         let mut tokens: Vec<Token> = Vec::new();
@@ -134,7 +154,7 @@ impl Source {
     }
 
     fn token(&self, file::Token { name, token_file, role, devices }: &file::Token) -> Result<Token, Invalid> {
-        if [OWNER, ANONYMOUS].contains(&name.get_ref().as_str()) {
+        if [OWNER, ANONYMOUS, RFC2217].contains(&name.get_ref().as_str()) {
             return Err(self.error(name, format!("the name {name} is the broker's own; choose another")));
         }
         let secret = self.secret(token_file)?;

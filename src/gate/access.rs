@@ -15,6 +15,9 @@ pub const OWNER: &str = "owner";
 /// Everyone, under `auth = "none"`.
 pub const ANONYMOUS: &str = "anonymous";
 
+/// Every client of an export.
+pub const RFC2217: &str = "rfc2217";
+
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
@@ -62,11 +65,12 @@ pub enum Via {
     McpHttp,
     Api,
     Cli,
+    Rfc2217,
 }
 
 impl Via {
     pub fn name(self) -> &'static str {
-        ["mcp-stdio", "mcp-http", "api", "cli"][self as usize]
+        ["mcp-stdio", "mcp-http", "api", "cli", "rfc2217"][self as usize]
     }
 
     pub fn actor(self) -> ActorKind {

@@ -5,14 +5,14 @@ mod arguments;
 mod record;
 mod target;
 
-pub use access::{ANONYMOUS, Caller, DeviceList, OWNER, Role, Token, Via};
+pub use access::{ANONYMOUS, Caller, DeviceList, OWNER, RFC2217, Role, Token, Via};
 
 use crate::config::Settings;
 use crate::tools::{self, Access, Context, Reply, Tool};
-use dutbroker_actors::call::Call;
+use dutbroker_actors::call::{Call, Updates};
 use dutbroker_actors::directory::Handle;
 use dutbroker_actors::error::{excerpt, nearest};
-use dutbroker_actors::events::Origin;
+use dutbroker_actors::events::{ActorKind, Origin};
 use dutbroker_actors::registry::Farm;
 use dutbroker_actors::writes::Claim;
 use dutbroker_actors::{Code, Error, Result};
@@ -92,9 +92,11 @@ impl Gate {
         tools::all().iter().filter(move |tool| tool.toolsets.iter().any(|toolset| settings.toolsets.contains(toolset)))
     }
 
-    pub fn tool(&self, name: &str) -> Result<&'static Tool> {
-        self.tools().find(|tool| tool.name == name).ok_or_else(|| {
-            let remedy = match tools::all().iter().any(|tool| tool.name == name) {
+    pub fn tool(&self, caller: &Caller, name: &str) -> Result<&'static Tool> {
+        let streams =
+            tools::all().iter().filter(|tool| tool.toolsets.is_empty() && caller.via.actor() != ActorKind::Model);
+        self.tools().chain(streams).find(|tool| tool.name == name).ok_or_else(|| {
+            let remedy = match tools::all().iter().any(|tool| tool.name == name && !tool.toolsets.is_empty()) {
                 true => "Its toolset is turned off in the config.".into(),
                 false => {
                     format!("Did you mean `{}`?", nearest(name, self.tools().map(|tool| tool.name)).unwrap_or_default())
@@ -117,6 +119,7 @@ impl Gate {
         caller: Arc<Caller>,
         tool: &str,
         arguments: Value,
+        updates: Option<Updates>,
         cancelled: impl Future,
     ) -> Answer {
         if self.stopping.is_cancelled() {
@@ -127,7 +130,7 @@ impl Gate {
         }
         let (gate, tool, cancel) = (self.clone(), tool.to_owned(), self.stopping.child_token());
         let abandoned = cancel.clone().drop_guard();
-        let mut call = self.calls.spawn(async move { gate.answer(caller, &tool, arguments, cancel).await });
+        let mut call = self.calls.spawn(async move { gate.answer(caller, &tool, arguments, updates, cancel).await });
         let answer = tokio::select! {
             biased;
             answer = &mut call => {
@@ -153,16 +156,17 @@ impl Gate {
         caller: Arc<Caller>,
         name: &str,
         arguments: Value,
+        updates: Option<Updates>,
         cancel: CancellationToken,
     ) -> Answer {
-        let tool = match self.tool(name) {
+        let tool = match self.tool(&caller, name) {
             Ok(tool) => tool,
             Err(error) => return self.refuse(&caller, name, error),
         };
         let (began, settings) = (Instant::now(), self.settings());
         let changes = tool.changes(&arguments);
         let key = arguments["write_id"].as_str().filter(|_| changes).map(String::from);
-        let call = Call::new(self.origin(&caller), tool.name, key, cancel);
+        let call = Call::new(self.origin(&caller), tool.name, key, cancel, updates);
         let recorded = record::redact(tool, &arguments, &settings);
         let mut attempt = Attempt {
             tool,

@@ -86,7 +86,7 @@ fn count(tool: &'static str, code: Option<Code>) {
 impl Gate {
     pub(super) async fn conclude(&self, caller: &Caller, attempt: Attempt, outcome: Result<Reply>) -> Answer {
         let Attempt { tool, call, began, arguments, device, admitted, fresh } = attempt;
-        let (code, answer) = (outcome.as_ref().err().map(|error| error.code), Answer::from(outcome));
+        let (code, mut answer) = (outcome.as_ref().err().map(|error| error.code), Answer::from(outcome));
         let record = CallRecord {
             tool: tool.name.into(),
             via: caller.via.name().into(),
@@ -103,6 +103,11 @@ impl Gate {
         let seq = journal.append(Body::Call(record.into()), Some(&call.origin));
         if let Some(fresh) = fresh {
             fresh.answered(seq).await;
+        }
+        let news =
+            device.filter(|_| admitted).map(|handle| handle.device().take_news(&call.origin)).unwrap_or_default();
+        if !news.is_empty() {
+            answer.envelope[if code.is_none() { "data" } else { "error" }]["incidents"] = serde_json::json!(news);
         }
         count(tool.name, code);
         histogram!("dutbroker_call_duration_seconds", "tool" => tool.name).record(began.elapsed());

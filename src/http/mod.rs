@@ -10,23 +10,28 @@ use crate::mcp::Endpoint;
 use crate::prometheus::Prometheus;
 use axum::body::{Body, Bytes};
 use axum::extract::{Path, Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
 use axum::{Extension, Router, middleware};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use dutbroker_actors::Code;
+use futures_util::{StreamExt, stream};
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use serde_json::{Value, json};
+use std::convert::Infallible;
+use std::future::pending;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 /// Also how long a connection may be idle.
 const HEADER_DEADLINE: Duration = Duration::from_secs(120);
 const BODY_DEADLINE: Duration = Duration::from_secs(10);
+pub const NDJSON: &str = "application/x-ndjson";
 const INDEX: &str = "dutbroker\n\n/mcp              MCP, Streamable HTTP\n/api/tools/NAME   POST the arguments as JSON\n\
                      /metrics          Prometheus\n/healthz\n";
 
@@ -129,10 +134,11 @@ async fn call_tool(
     State(app): State<Arc<App>>,
     Extension(caller): Extension<Arc<Caller>>,
     Path(name): Path<String>,
+    headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Response> {
     let body = app.read_body(&caller, &name, body).await?;
-    app.gate.tool(&name).map_err(|error| app.refuse(&caller, &name, StatusCode::NOT_FOUND, error.message))?;
+    app.gate.tool(&caller, &name).map_err(|error| app.refuse(&caller, &name, StatusCode::NOT_FOUND, error.message))?;
     let arguments = match body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii() {
         b"" => Value::Null,
         text => serde_json::from_slice(text).map_err(|error| {
@@ -141,9 +147,36 @@ async fn call_tool(
             app.refuse(&caller, &name, StatusCode::BAD_REQUEST, message)
         })?,
     };
-    let Answer { mut envelope, jpeg } = app.gate.call(caller, &name, arguments, std::future::pending::<()>()).await;
+    if headers.get(header::ACCEPT).is_some_and(|accepted| accepted == NDJSON) {
+        return Ok(
+            ([(header::CONTENT_TYPE, NDJSON)], streamed(app.gate.clone(), caller, name, arguments)).into_response()
+        );
+    }
+    Ok(as_json(StatusCode::OK, &envelope(app.gate.call(caller, &name, arguments, None, pending::<()>()).await)))
+}
+
+fn envelope(Answer { mut envelope, jpeg }: Answer) -> Value {
     if let Some(jpeg) = jpeg {
         envelope["data"]["jpeg_base64"] = BASE64_STANDARD.encode(jpeg).into();
     }
-    Ok(as_json(StatusCode::OK, &envelope))
+    envelope
+}
+
+/// A line `{"update": …}` for each update, then the answer.
+fn streamed(gate: Arc<Gate>, caller: Arc<Caller>, tool: String, arguments: Value) -> Body {
+    let (updates, mut received) = tokio::sync::mpsc::channel(4);
+    let mut call =
+        Some(Box::pin(async move { gate.call(caller, &tool, arguments, Some(updates), pending::<()>()).await }));
+    let mut answer = None;
+    let lines = stream::poll_fn(move |context| {
+        if let Some(Poll::Ready(done)) = call.as_mut().map(|call| call.as_mut().poll(context)) {
+            (call, answer) = (None, Some(envelope(done)));
+        }
+        match received.poll_recv(context) {
+            Poll::Ready(Some(update)) => Poll::Ready(Some(json!({"update": update}))),
+            _ if call.is_none() => Poll::Ready(answer.take()),
+            _ => Poll::Pending,
+        }
+    });
+    Body::from_stream(lines.map(|line| Ok::<_, Infallible>(format!("{line}\n"))))
 }

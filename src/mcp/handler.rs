@@ -9,11 +9,15 @@ use rmcp::model::*;
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
+use std::pin::pin;
 use std::sync::Arc;
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 const INSTRUCTIONS: &str = "dutbroker shares the serial consoles and Android phones of a device farm between agents and people, \
-and records everything. Start with serial_list_ports or de_list_devices. Every answer is {ok, data} or {ok, error}. \
+and records everything. Start with serial_list_ports or de_list_devices. On a console, serial_reach gets you to a shell or \
+bootloader, and serial_run runs commands there. `incidents` in an answer are crashes since your last call. \
+ Every answer is {ok, data} or {ok, error}. \
 Pass each answer's `cursor` to the next call as `after_seq`, and no output is missed or seen twice. \
 An error of a tool that changes a device has `effect`: retry only if it is `none`; if it is `maybe` or `done`, look at the \
 device first. Give such a call a fresh `write_id`, and repeating the call with it never writes twice. \
@@ -69,7 +73,7 @@ impl ServerHandler for Handler {
         let (caller, gone) =
             self.connection.clone().or(on_http).ok_or_else(|| ErrorData::internal_error("no caller", None))?;
         // MCP wants an unknown tool to be an error of the protocol.
-        if let Err(error) = self.gate.tool(&request.name) {
+        if let Err(error) = self.gate.tool(&caller, &request.name) {
             let message = error.message.clone();
             return Err(ErrorData::invalid_params(
                 message,
@@ -78,6 +82,21 @@ impl ServerHandler for Handler {
         }
         let cancelled = gone.run_until_cancelled(context.ct.cancelled());
         let arguments = request.arguments.map_or(Value::Null, Value::Object);
-        Ok(present(self.gate.call(caller, &request.name, arguments, cancelled).await).into())
+        let Some(token) = context.meta.get_progress_token() else {
+            return Ok(present(self.gate.call(caller, &request.name, arguments, None, cancelled).await).into());
+        };
+        let (updates, mut received) = mpsc::channel::<Value>(1);
+        let mut call = pin!(self.gate.call(caller, &request.name, arguments, Some(updates), cancelled));
+        loop {
+            tokio::select! {
+                biased;
+                Some(update) = received.recv() => {
+                    let mut progress = ProgressNotificationParam::new(token.clone(), update["progress"].as_f64().unwrap_or_default());
+                    progress.total = update["total"].as_f64();
+                    let _ = context.peer.notify_progress(progress).await;
+                }
+                answer = &mut call => return Ok(present(answer).into()),
+            }
+        }
     }
 }

@@ -16,6 +16,7 @@ fn section(tool: &Tool) -> String {
         Access::Open => "An operator, with write permission unless the port is already open.".into(),
         Access::Change | Access::Withdraw => "An operator with write permission.".into(),
     };
+    let access = if tool.toolsets.is_empty() { format!("{access} It is not offered over MCP.") } else { access };
     let rows: String = tool.properties().map(|(name, schema)| row(tool, name, schema)).collect();
     let table = if rows.is_empty() {
         rows

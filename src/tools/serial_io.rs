@@ -1,30 +1,23 @@
 //! Sending to a serial port, reading it and waiting for it.
 
-use super::{Access, Arguments, Context, Definition, LONGEST_WAIT_MS, Reply, Target};
+use super::{Access, Arguments, Context, Definition, LONGEST_WAIT_MS, Reply, Target, number, yes};
 use crate::config::Toolset;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use dutbroker_actors::events::{self, Body, Content, Format, ReadLimits};
+use dutbroker_actors::events::{self, Body, Content, Format, Journal, Page, ReadLimits};
 use dutbroker_actors::expect::{Matched, Pattern, WaitSpec};
+use dutbroker_actors::framing::{Frame, Framing};
 use dutbroker_actors::uart::Outgoing;
 use dutbroker_actors::writes::{WriteStatus, check_length};
 use dutbroker_actors::{Code, Error, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
 
 const WAIT_MS: u64 = 30_000;
 const MATCH_CHARS: usize = 65_536;
-
-/// For `#[serde(default = "number::<5>")]`.
-const fn number<const N: usize>() -> usize {
-    N
-}
-
-const fn yes() -> bool {
-    true
-}
 
 fn decode(data_base64: &str) -> Result<Vec<u8>> {
     let refuse =
@@ -57,6 +50,8 @@ pub struct SendBytes {
     /// Appended; `cr` is the Enter key
     #[serde(default)]
     line_ending: LineEnding,
+    /// As in serial_read
+    framing: Option<String>,
     /// Mask it in logs and in its echo
     #[serde(default)]
     secret: bool,
@@ -92,7 +87,7 @@ impl Arguments for SendBytes {
         toolsets: &[Toolset::Serial],
         target: Target::Uart,
         access: Access::Change,
-        description: "Send text or bytes exactly as given; with `expect`, also wait for the reply (30 s). \
+        description: "Send keys, text or bytes exactly as given (for commands, prefer serial_run); with `expect`, also wait for the reply (30 s). \
                       Pass the returned `cursor` on as `after_seq`. After an error, retry only if `effect` is none.",
     };
 
@@ -103,6 +98,9 @@ impl Arguments for SendBytes {
             _ => return Err(Code::InvalidParam.because("Give `text` or `data_base64`, not both.")),
         };
         bytes.extend(["", "\n", "\r", "\r\n"][self.line_ending as usize].bytes());
+        if let Some(framing) = self.framing {
+            bytes = framing.parse::<Framing>()?.encode(&bytes)?;
+        }
         let (uart, call, outgoing) = (context.uart(), &context.call, outgoing(bytes, self.secret, self.timeout_ms)?);
         match (self.expect, self.wait) {
             (None, true) => written(&context, uart.send(call, outgoing).await?.status, None),
@@ -125,7 +123,9 @@ pub struct Read {
     after_seq: Option<u64>,
     #[serde(default)]
     format: Format,
-    /// Most events
+    /// Read `frames`: slip, cobs, delimiter:HEX, length:u8|u16le|u16be|u32le|u32be
+    framing: Option<String>,
+    /// Most events or frames
     #[serde(default = "number::<200>")]
     #[schemars(range(min = 1, max = 2000))]
     limit: usize,
@@ -138,6 +138,35 @@ pub struct Read {
     /// Wait this long if there is nothing
     #[schemars(range(max = LONGEST_WAIT_MS))]
     wait_ms: Option<u64>,
+    /// Within wait_ms, gather until a pause this long
+    #[schemars(range(min = 1, max = 60_000))]
+    silence_ms: Option<u64>,
+}
+
+fn encode(bytes: &[u8], format: Format) -> (&'static str, Value) {
+    match format {
+        Format::Base64 => ("data_base64", BASE64_STANDARD.encode(bytes).into()),
+        Format::Hex => ("hex", hex::encode(bytes).into()),
+        _ => ("text", String::from_utf8_lossy(bytes).into()),
+    }
+}
+
+impl Read {
+    async fn page(self, journal: &Arc<Journal>) -> Result<Page> {
+        let limits = ReadLimits { events: self.limit, lines: self.max_lines, bytes: self.max_bytes };
+        let wait_ms = self.wait_ms.unwrap_or(if self.silence_ms.is_some() { WAIT_MS } else { 0 });
+        let (until, framing) =
+            (Instant::now() + Duration::from_millis(wait_ms), self.framing.map(|name| name.parse()).transpose()?);
+        if let Some(silence_ms) = self.silence_ms {
+            events::await_silence(journal, self.after_seq, Duration::from_millis(silence_ms), until).await?;
+        }
+        match (framing, self.after_seq) {
+            (None, after) => events::read(journal, after, self.format, limits, until).await,
+            (Some(framing), Some(after)) => events::read_frames(journal, after, &framing, limits, until).await,
+            _ => Err(Code::InvalidParam
+                .because("Frames are read from a known place. Pass a cursor, such as a send's, as after_seq.")),
+        }
+    }
 }
 
 impl Arguments for Read {
@@ -151,15 +180,26 @@ impl Arguments for Read {
     };
 
     async fn run(self, context: Context) -> Result<Reply> {
-        let (device, until) = (context.device(), Instant::now() + Duration::from_millis(self.wait_ms.unwrap_or(0)));
-        let limits = ReadLimits { events: self.limit, lines: self.max_lines, bytes: self.max_bytes };
-        let reading = events::read(&device.journal, self.after_seq, self.format, limits, until);
-        let page = context.call.cancel.run_until_cancelled(reading).await.ok_or_else(Error::cancelled)??;
-        let (key, content) = match (page.content, self.format) {
-            (Content::Events(events), _) => ("events", json!(events)),
-            (Content::Bytes(bytes), Format::Base64) => ("data_base64", BASE64_STANDARD.encode(bytes).into()),
-            (Content::Bytes(bytes), Format::Hex) => ("hex", hex::encode(bytes).into()),
-            (Content::Bytes(bytes), _) => ("text", String::from_utf8_lossy(&bytes).into()),
+        let (device, format) = (context.device(), self.format);
+        let page = context
+            .call
+            .cancel
+            .run_until_cancelled(self.page(&device.journal))
+            .await
+            .ok_or_else(Error::cancelled)??;
+        let (key, content) = match page.content {
+            Content::Events(events) => ("events", json!(events)),
+            Content::Bytes(bytes) => encode(&bytes, format),
+            Content::Frames(frames) => {
+                let format = if format == Format::Base64 { format } else { Format::Hex };
+                let show = |(frame, cursor): (Frame, u64)| {
+                    Value::from_iter([
+                        frame.map_or_else(|why| ("error", why.into()), |bytes| encode(&bytes, format)),
+                        ("cursor", cursor.into()),
+                    ])
+                };
+                ("frames", frames.into_iter().map(show).collect())
+            }
         };
         let mut data = json!({key: null, "cursor": page.cursor, "more": page.more, "truncated": page.truncated, "status": device.status()});
         data[key] = content;
@@ -176,6 +216,9 @@ pub struct Expect {
     patterns: Option<Vec<String>>,
     /// Exact bytes
     data_base64: Option<String>,
+    /// Instead: wait for a pause this long
+    #[schemars(range(min = 1, max = 600_000))]
+    silence_ms: Option<u64>,
     #[serde(default)]
     literal: bool,
     /// Any of imsx; default m
@@ -205,13 +248,19 @@ impl Arguments for Expect {
 
     async fn run(self, context: Context) -> Result<Reply> {
         let flags = self.flags.as_deref().unwrap_or("m");
-        let pattern = match (self.pattern, self.patterns, self.data_base64) {
-            (Some(pattern), None, None) => Pattern::text(vec![pattern], self.literal, flags),
-            (None, Some(patterns), None) => Pattern::text(patterns, self.literal, flags),
-            (None, None, Some(encoded)) => Pattern::bytes(&decode(&encoded)?),
-            _ => Err(Code::InvalidParam.because("Give exactly one of `pattern`, `patterns` and `data_base64`.")),
-        };
         let timeout = Duration::from_millis(self.timeout_ms.unwrap_or(WAIT_MS));
+        let pattern = match (self.pattern, self.patterns, self.data_base64, self.silence_ms) {
+            (Some(pattern), None, None, None) => Pattern::text(vec![pattern], self.literal, flags),
+            (None, Some(patterns), None, None) => Pattern::text(patterns, self.literal, flags),
+            (None, None, Some(encoded), None) => Pattern::bytes(&decode(&encoded)?),
+            (None, None, None, Some(ms)) if self.respond.is_none() => {
+                return Reply::with(
+                    context.uart().wait_for_silence(&context.call, Duration::from_millis(ms), timeout).await?,
+                );
+            }
+            _ => Err(Code::InvalidParam
+                .because("Give exactly one of `pattern`, `patterns` and `data_base64`, or `silence_ms` alone.")),
+        };
         let wait = WaitSpec { pattern: pattern?.into(), timeout, max_chars: self.max_chars };
         let respond = self.respond.map(|text| outgoing(text.into(), false, None)).transpose()?;
         match context.uart().wait(&context.call, self.after_seq, wait, respond).await? {

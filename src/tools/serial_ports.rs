@@ -30,7 +30,7 @@ impl Arguments for ListPorts {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Connect {
+pub struct LineArguments {
     baud_rate: Option<u32>,
     #[schemars(range(min = 5, max = 8))]
     data_bits: Option<u8>,
@@ -39,6 +39,14 @@ pub struct Connect {
     parity: Option<Parity>,
     rtscts: Option<bool>,
 }
+
+impl From<LineArguments> for LineRequest {
+    fn from(LineArguments { baud_rate, data_bits, stop_bits, parity, rtscts }: LineArguments) -> Self {
+        Self { baud_rate, data_bits, stop_bits, parity, rtscts }
+    }
+}
+
+pub type Connect = LineArguments;
 
 impl Arguments for Connect {
     const TOOL: Definition = Definition {
@@ -50,10 +58,8 @@ impl Arguments for Connect {
     };
 
     async fn run(self, context: Context) -> Result<Reply> {
-        let Self { baud_rate, data_bits, stop_bits, parity, rtscts } = self;
         let (uart, device) = (context.uart(), context.device());
-        let cursor =
-            uart.connect(&context.call, LineRequest { baud_rate, data_bits, stop_bits, parity, rtscts }).await?;
+        let cursor = uart.connect(&context.call, self.into()).await?;
         let (session_id, connection_epoch) = device.journal.session();
         Reply::with(json!({
             "name": device.name,

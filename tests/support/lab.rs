@@ -103,7 +103,7 @@ impl Lab {
             self.log().contains("http://") && self.log().ends_with('\n')
         });
         let port: String =
-            self.log().split_once("127.0.0.1:").unwrap().1.chars().take_while(char::is_ascii_digit).collect();
+            self.log().split_once("http://127.0.0.1:").unwrap().1.chars().take_while(char::is_ascii_digit).collect();
         (self.url, self.broker) = (format!("http://127.0.0.1:{port}"), Some(broker));
     }
 

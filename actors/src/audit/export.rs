@@ -83,14 +83,10 @@ impl Cast {
         match &event.body {
             Body::Marker { label } => self.emit(event, "m", label, output),
             Body::Tx(data) => self.emit(event, "i", &String::from_utf8_lossy(&data.0), output),
-            Body::Rx(chunk) => {
-                let starts = || chunk.arrivals.iter().map(|&(offset, _)| offset as usize);
-                for (start, end) in [0].into_iter().chain(starts()).zip(starts().chain([chunk.data.0.len()])) {
-                    let text = self.decode(chunk.data.0.get(start..end).ok_or(io::ErrorKind::InvalidData)?);
-                    self.emit(&event.slice(start..end), "o", &text, output)?;
-                }
-                Ok(())
-            }
+            Body::Rx(_) => event.arrivals().iter().try_for_each(|arrival| {
+                let text = self.decode(arrival.received().map_or(&[], |bytes| bytes));
+                self.emit(arrival, "o", &text, output)
+            }),
             _ => {
                 self.began.get_or_insert(event.time);
                 Ok(())

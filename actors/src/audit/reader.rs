@@ -27,6 +27,16 @@ impl EventReader {
         Ok(Self { ahead, lines: None, cursor })
     }
 
+    /// All of a chain's folder, or of one file of records.
+    pub fn whole(path: &Path) -> io::Result<Self> {
+        match path.metadata()?.is_dir() {
+            true => Self::after(path, 0),
+            false => {
+                Ok(Self { ahead: vec![Segment { path: path.into(), index: 0, after_seq: 0 }], lines: None, cursor: 0 })
+            }
+        }
+    }
+
     pub fn next(&mut self) -> io::Result<Option<Event>> {
         loop {
             let Some(lines) = &mut self.lines else {

@@ -52,6 +52,7 @@ pub enum Body {
     Marker {
         label: String,
     },
+    Incident(Box<crate::incidents::Incident>),
     Call(Box<CallRecord>),
     Error {
         code: Code,
@@ -211,6 +212,15 @@ impl Event {
         }
     }
 
+    /// An `rx` event in the pieces in which it arrived.
+    pub fn arrivals(&self) -> Vec<Event> {
+        let Body::Rx(chunk) = &self.body else { return Vec::new() };
+        let length = chunk.data.0.len();
+        let starts = || chunk.arrivals.iter().map(|&(offset, _)| (offset as usize).min(length));
+        let ranges = [0].into_iter().chain(starts()).zip(starts().chain([length]));
+        ranges.filter(|(start, end)| start < end).map(|(start, end)| self.slice(start..end)).collect()
+    }
+
     pub(super) fn part(&self, offset: usize, bytes: Bytes, arrivals: &[(u32, u32)]) -> Event {
         let (start, end) = (offset as u32, (offset + bytes.len()) as u32);
         let (earlier, later) = arrivals.split_at(arrivals.partition_point(|&(at, _)| at <= start));
@@ -237,6 +247,7 @@ impl Event {
                 Body::Write(write) => 200 + write.payload.as_ref().map_or(0, |data| data.0.len()),
                 Body::Expect { patterns, .. } => patterns.iter().map(String::len).sum(),
                 Body::Marker { label } => label.len(),
+                Body::Incident(incident) => incident.line.len() + incident.excerpt.len(),
                 Body::Call(call) => 300 + weight(&call.arguments) + call.answer.as_ref().map_or(0, weight),
                 Body::Checkpoint { checkpoint } => 200 * checkpoint.heads.len(),
                 _ => 200,

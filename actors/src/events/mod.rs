@@ -2,11 +2,15 @@
 
 mod event;
 mod follower;
+mod frames;
 mod journal;
 mod read;
 mod ring;
+mod screen;
 
 pub use event::*;
 pub use follower::{Follower, TextStream};
+pub use frames::{await_silence, read_frames};
 pub use journal::Journal;
 pub use read::{Content, Format, Page, ReadLimits, read};
+pub use screen::screen;

@@ -31,6 +31,8 @@ pub struct ReadLimits {
 pub enum Content {
     Bytes(Vec<u8>),
     Events(Vec<Arc<Event>>),
+    /// Each with the cursor at its end.
+    Frames(Vec<(crate::framing::Frame, u64)>),
 }
 
 pub struct Page {

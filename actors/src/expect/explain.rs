@@ -20,7 +20,8 @@ pub struct Failure {
 }
 
 pub async fn explain(mut error: Error, source: &impl Source, spec: &WaitSpec, failure: Failure) -> Error {
-    let (tail, (diagnosis, advice)) = (source.tail(), source.diagnose(failure.received, failure.waited));
+    let (tail, (diagnosis, advice)) =
+        (source.tail(), source.diagnose(failure.received, failure.waited, spec.pattern.raw));
     if error.code == Code::Timeout {
         error = error.and(advice);
         if let Ok(Some(seen_at)) = last_seen(&source.device().journal, spec, failure.start).await {
@@ -37,7 +38,8 @@ pub async fn explain(mut error: Error, source: &impl Source, spec: &WaitSpec, fa
     if failure.truncated {
         error = error.with("truncated", true);
     }
-    error.with("diagnosis", diagnosis).with("cursor", failure.resume).with("tail", tail)
+    error.details.entry("cursor").or_insert(failure.resume.into());
+    error.with("diagnosis", diagnosis).with("tail", tail)
 }
 
 /// The cursor just before the last match that ends at or before `start`.

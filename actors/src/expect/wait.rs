@@ -51,7 +51,7 @@ pub trait Source {
     /// How long one character takes to arrive.
     fn character_time(&self) -> Duration;
     /// One word for why nothing has matched since the wait began, when `received` bytes came, and a sentence of advice.
-    fn diagnose(&self, received: u64, waited: Duration) -> (&'static str, String);
+    fn diagnose(&self, received: u64, waited: Duration, binary: bool) -> (&'static str, String);
     /// A pattern as it may be recorded.
     fn conceal(&self, text: &str) -> String;
     /// The last lines received.
@@ -64,6 +64,8 @@ pub struct Wait<'a, S> {
     stream: TextStream,
     matcher: Matcher,
     echo: EchoTracker,
+    /// A crash after this cursor ends the wait.
+    pending_from: u64,
     /// Where the match so far ends, since when it has ended there, and since when there has been a match at all.
     settling: Option<(u64, Instant, Instant)>,
 }
@@ -86,9 +88,15 @@ impl<'a, S: Source> Wait<'a, S> {
             true => TextStream::raw(&device.journal, start),
             false => TextStream::clean(&device.journal, start).await?,
         };
-        record(WaitPhase::Started, start, spec.pattern.sources.iter().map(|pattern| source.conceal(pattern)).collect());
+        let recorded = record(
+            WaitPhase::Started,
+            start,
+            spec.pattern.sources.iter().map(|pattern| source.conceal(pattern)).collect(),
+        );
+        let pending_from = if sent.is_empty() { recorded } else { start };
         let (matcher, received) = (Matcher::new(spec.pattern.clone(), spec.max_chars), device.counters.rx_bytes.get());
-        let mut wait = Self { source, spec, stream, matcher, echo: EchoTracker::new(sent), settling: None };
+        let mut wait =
+            Self { source, spec, stream, matcher, echo: EchoTracker::new(sent), pending_from, settling: None };
         let outcome = call.cancel.run_until_cancelled(wait.find(began + spec.timeout)).await;
         let error = match outcome.unwrap_or_else(|| Err(Error::cancelled())) {
             Ok(found) => {
@@ -130,6 +138,10 @@ impl<'a, S: Source> Wait<'a, S> {
             let ripe = self.ripe_at(verdict, now);
             let has_waited = self.settling.is_some_and(|(_, _, first)| now > first + LONGEST_SETTLING);
             // Text that is already here gets its say before a match is taken or time is up.
+            let crash = self.crash().filter(|_| ripe.is_none() && !self.matcher.has_unscanned());
+            if let Some(error) = crash {
+                return Err(error);
+            }
             let more = verdict != Verdict::Final && !overdue && !has_waited;
             if more && (self.matcher.has_unscanned() || self.read().await?) {
                 continue;
@@ -164,6 +176,13 @@ impl<'a, S: Source> Wait<'a, S> {
             self.sleep(wake).await;
             slice = Instant::now();
         }
+    }
+
+    /// A fatal incident that the text has been read up to.
+    fn crash(&self) -> Option<Error> {
+        let device = self.source.device();
+        let (seq, incident) = device.incident_after(self.pending_from, |incident| incident.fatal)?;
+        (seq <= self.stream.cursor()).then(|| incident.error(&device.name))
     }
 
     async fn read(&mut self) -> Result<bool> {

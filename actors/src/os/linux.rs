@@ -1,10 +1,10 @@
-//! Everything that only Linux has. A port to another system replaces this file.
+//! What only Linux has. A port to another system replaces this file and `ioctl.rs`.
 
 use rustix::time::{ClockId, clock_gettime};
 use serde::Serialize;
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -28,15 +28,6 @@ pub fn path_while_open(file: &impl AsRawFd) -> PathBuf {
     format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
 }
 
-/// Whether someone has claimed the terminal with `TIOCEXCL`, which does not stop root from opening it.
-#[allow(unsafe_code)]
-pub fn is_exclusive(tty: impl AsFd) -> bool {
-    use rustix::ioctl::{Getter, ioctl, opcode};
-    const TIOCGEXCL: rustix::ioctl::Opcode = opcode::read::<i32>(b'T', 0x40);
-    // SAFETY: TIOCGEXCL writes one int.
-    unsafe { ioctl(tty, Getter::<TIOCGEXCL, i32>::new()) }.is_ok_and(|set| set != 0)
-}
-
 pub fn is_pty(device: &Path) -> bool {
     device.starts_with("/dev/pts")
 }
@@ -44,6 +35,14 @@ pub fn is_pty(device: &Path) -> bool {
 /// Such as `minicom (pid 812)`. `None` if there is no such process.
 pub fn describe_process(pid: u32) -> Option<String> {
     fs::read_to_string(format!("/proc/{pid}/comm")).ok().map(|name| format!("{} (pid {pid})", name.trim_end()))
+}
+
+fn process_ids() -> impl Iterator<Item = u32> {
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+pub fn is_running(program: &str) -> bool {
+    process_ids().filter_map(describe_process).any(|process| process.split(' ').next() == Some(program))
 }
 
 /// The process that holds a `flock` on `path`.
@@ -62,10 +61,10 @@ pub fn flock_holder(path: &Path) -> Option<u32> {
 /// The other processes that have `path` open, as far as this user may know.
 pub fn processes_with_open(path: &Path) -> Vec<u32> {
     let entries = |folder: String| fs::read_dir(folder).into_iter().flatten().flatten();
-    let pids = entries("/proc".into()).filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+
     let has_it =
         |pid: u32| entries(format!("/proc/{pid}/fd")).any(|fd| fd.path().read_link().is_ok_and(|to| to == path));
-    pids.filter(|&pid| pid != std::process::id() && has_it(pid)).collect()
+    process_ids().filter(|&pid| pid != std::process::id() && has_it(pid)).collect()
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -3,7 +3,7 @@
 use crate::error::{Code, Error, Result};
 use std::io;
 use std::time::Duration;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(2);
@@ -18,7 +18,7 @@ pub struct AdbSettings {
     pub autostart: bool,
 }
 
-pub struct Connection(BufReader<TcpStream>);
+pub struct Connection(TcpStream);
 
 #[derive(Default)]
 pub struct Output {
@@ -49,7 +49,7 @@ impl Connection {
         let connecting = tokio::time::timeout(CONNECT_DEADLINE, TcpStream::connect(server)).await;
         let stream =
             connecting.map_err(io::Error::from).flatten().and_then(|stream| stream.set_nodelay(true).map(|()| stream));
-        stream.map(|stream| Self(BufReader::new(stream))).map_err(|error| {
+        stream.map(Self).map_err(|error| {
             let message =
                 format!("No adb server answers at {server} ({error}). Install adb and run `adb start-server`.");
             Code::PlatformUnavailable.because(message)
@@ -76,6 +76,11 @@ impl Connection {
             }
             _ => Err(garbled()),
         }
+    }
+
+    /// For a service that is a stream from here on.
+    pub fn into_socket(self) -> TcpStream {
+        self.0
     }
 
     async fn array<const N: usize>(&mut self) -> Result<[u8; N]> {

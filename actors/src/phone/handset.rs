@@ -188,8 +188,7 @@ impl Phone {
         view: ViewSettings,
     ) -> Result<()> {
         let frame = frame.or_else(|| self.frames.lock().get(&call.origin.principal).copied());
-        let ticket =
-            self.device.admit(call, Intent { byte_length: 0, wire_time: gesture.duration(), timeout: None })?;
+        let ticket = self.device.admit(call, Intent { wire_time: gesture.duration(), ..Intent::default() })?;
         self.operate(async move |phone| ticket.run(phone.inject(&ticket, gesture, frame, view.width)).await).await
     }
 }

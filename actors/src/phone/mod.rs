@@ -12,6 +12,7 @@ mod tracker;
 
 pub(crate) use actor::PhoneActor;
 pub use adb::AdbSettings;
+pub(crate) use adb::Connection;
 pub use display::{Frame, ScreenState};
 pub use handset::{Phone, PhoneSnapshot, PhoneSpec};
 pub use input::{Gesture, Point};

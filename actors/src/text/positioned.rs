@@ -36,6 +36,14 @@ impl Text {
         self.runs.push(Run { end: self.bytes.len(), seq: last_seq, verbatim: false });
     }
 
+    /// Adds what `other` has from `offset` on.
+    pub fn extend_from(&mut self, other: &Self, offset: usize) {
+        let base = self.bytes.len();
+        self.bytes.extend_from_slice(&other[offset..]);
+        let runs = &other.runs[other.runs.partition_point(|run| run.end <= offset)..];
+        self.runs.extend(runs.iter().map(|run| Run { end: base + run.end - offset, ..*run }));
+    }
+
     /// The cursor that has consumed the text up to `offset`, which is above 0.
     pub fn cursor_at(&self, offset: usize) -> u64 {
         let run = self.runs[self.runs.partition_point(|run| run.end < offset)];

@@ -8,15 +8,14 @@
 
 use super::link::{Link, lost};
 use super::port::Session;
-use super::transport::Transport;
-use super::tty::Tty;
-use super::{LineRequest, Target, Uart, UsbSelector};
+use super::{LineRequest, Uart};
 use crate::call::Call;
 use crate::device::Status;
 use crate::error::{Code, Error, Result};
 use crate::events::Origin;
 use crate::os;
 use crate::supervise::Work;
+use crate::transport::{self, Opened, Place, Target};
 use crate::writes::Effect;
 use actix::prelude::*;
 use std::rc::Rc;
@@ -24,7 +23,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio_util::task::AbortOnDropHandle;
 
-const OPEN_DEADLINE: Duration = Duration::from_secs(5);
 /// An adapter that vanishes at a reset is often back at once, and the first lines of a boot matter.
 const EAGER: Duration = Duration::from_secs(10);
 const EAGER_RETRY: Duration = Duration::from_millis(20);
@@ -48,25 +46,22 @@ impl UartActor {
     }
 
     fn open(&mut self, origin: Option<Arc<Origin>>) -> Step<Result<u64>> {
-        let (name, session) = (self.uart.device.name.clone(), self.uart.session.lock().clone());
-        let opening = crate::blocking(OPEN_DEADLINE, move || open(&name, session));
-        Box::pin(opening.into_actor(self).map(move |opened, actor, context| {
-            let stuck = |error| Code::Timeout.because(format!("The port did not open: {error}. Replug the adapter."));
-            match opened.map_err(stuck).flatten() {
-                Ok((transport, session)) => Ok(actor.connected(transport, session, origin.as_ref(), context)),
-                Err(error) => Err(actor.not_connected(error, context)),
-            }
+        let Session { target, line, .. } = self.uart.session.lock().clone();
+        let opening = transport::open(self.uart.device.name.clone(), target, line);
+        Box::pin(opening.into_actor(self).map(move |opened, actor, context| match opened {
+            Ok(opened) => Ok(actor.connected(opened, origin.as_ref(), context)),
+            Err(error) => Err(actor.not_connected(error, context)),
         }))
     }
 
     fn connected(
         &mut self,
-        transport: Box<dyn Transport>,
-        session: Session,
+        Opened { transport, place, target }: Opened,
         origin: Option<&Arc<Origin>>,
         context: &mut Context<Self>,
     ) -> u64 {
-        *self.uart.session.lock() = Session { wanted: true, ..session };
+        let line = self.uart.line();
+        *self.uart.session.lock() = Session { wanted: true, line, target, place, lent_to: None };
         self.uart.describe();
         self.uart.device.set_status(Status::Connected, None, origin);
         let link = self.link.insert(Rc::new(Link::new(self.uart.clone(), transport))).clone();
@@ -108,6 +103,8 @@ impl UartActor {
         let Session { wanted, target, .. } = self.uart.session.lock().clone();
         // The number of a pty that has gone is given to the next terminal that anyone opens.
         let reusable = matches!(&target, Target::Path(path) if os::is_pty(path));
+        // A server that accepts and hangs up, as ser2net does when its port is taken, must not fill the log.
+        let pause = if target.url().is_some() { pause.max(REFUSED_RETRY) } else { pause };
         if wanted && !(reusable && self.uart.device.status() == Status::Disconnected) {
             self.running =
                 Some(context.run_later(pause, |actor, context| context.wait(actor.open(None).map(|_, _, _| ()))));
@@ -123,30 +120,22 @@ impl UartActor {
     ) -> Step<()> {
         self.running.take().map(|running| context.cancel_future(running));
         let closing = self.link.take().map(|link| link.close());
-        self.uart.session.lock().node = None;
+        self.uart.session.lock().place = Place::default();
         self.uart.device.set_status(status, problem, origin);
         Box::pin(futures_util::future::OptionFuture::from(closing).into_actor(self).map(|_, _, _| ()))
     }
 
     fn open_if_wanted(&mut self, context: &mut Context<Self>) {
-        if self.uart.session.lock().wanted {
+        let Session { wanted, lent_to, .. } = self.uart.session.lock().clone();
+        if lent_to.is_some() {
+            return;
+        } else if wanted {
             self.uart.device.set_status(Status::Opening, None, None);
         } else {
             return self.uart.device.set_status(Status::Disconnected, None, None);
         }
         context.wait(self.open(None).map(|_, _, _| ()));
     }
-}
-
-fn open(name: &str, session: Session) -> Result<(Box<dyn Transport>, Session)> {
-    let node = session.target.locate()?;
-    let (tty, usb) = (Tty::open(&node, name, session.line)?, os::usb_identity(&node));
-    // The kernel hands out ttyUSB0 to whichever adapter comes first. A link, such as one in by-id, is its user's choice.
-    let target = match (&usb, session.target) {
-        (Some(usb), Target::Path(path)) if path == node => Target::Usb(UsbSelector::following(usb, &os::usb_ports())),
-        (_, target) => target,
-    };
-    Ok((Box::new(tty), Session { target, node: Some(node), usb, ..session }))
 }
 
 impl Actor for UartActor {
@@ -183,6 +172,7 @@ impl Handler<Open> for UartActor {
         let base = if current.wanted { current } else { Session { wanted: false, ..Session::of(&uart.spec()) } };
         let answer = |answer| AtomicResponse::new(Box::pin(fut::ready(answer)));
         match line.over(base.line) {
+            _ if let Some(borrower) = &base.lent_to => return answer(Err(lent(&uart.device.name, borrower))),
             Err(error) => return answer(Err(error)),
             Ok(line) if base.wanted && line != base.line => {
                 let (name, line) = (&uart.device.name, base.line);
@@ -244,10 +234,37 @@ impl Handler<Reconfigure> for UartActor {
     fn handle(&mut self, _: Reconfigure, context: &mut Self::Context) {
         let closing = self.close(Status::Closing, None, None, context);
         context.wait(closing.map(|(), actor, context| {
-            *actor.uart.session.lock() = Session::of(&actor.uart.spec());
+            let lent_to = actor.uart.session.lock().lent_to.take();
+            *actor.uart.session.lock() = Session { lent_to, ..Session::of(&actor.uart.spec()) };
             actor.uart.device.journal.begin_session();
             actor.open_if_wanted(context);
         }));
+    }
+}
+
+/// Closes the port for this principal's own program. `None` takes it back.
+pub struct Lend(pub Option<String>);
+
+impl Message for Lend {
+    type Result = ();
+}
+
+fn lent(name: &str, borrower: &str) -> Error {
+    Code::DeviceBusy.because(format!("{name} is lent to a program of {borrower}'s. It returns when that ends."))
+}
+
+impl Handler<Lend> for UartActor {
+    type Result = ();
+
+    fn handle(&mut self, Lend(borrower): Lend, context: &mut Self::Context) {
+        let was_lent = std::mem::replace(&mut self.uart.session.lock().lent_to, borrower.clone()).is_some();
+        if let Some(busy) = borrower.map(|borrower| lent(&self.uart.device.name, &borrower)) {
+            let closing = self.close(Status::Disconnected, Some(busy.message.clone()), None, context);
+            self.uart.device.writes.close(&busy);
+            context.wait(closing);
+        } else if was_lent {
+            self.open_if_wanted(context);
+        }
     }
 }
 

@@ -1,13 +1,16 @@
 //! The serial ports that callers may open without a `[[uart]]` entry.
 
-use super::{Line, Target, UartSpec, UsbSelector};
+use super::{Line, Pacing, UartSpec};
+use crate::console::Rules;
 use crate::directory::name_from;
 use crate::error::{Code, Result, excerpt};
 use crate::os::{self, UsbIdentity};
+use crate::transport::{Target, UsbSelector};
 use glob::{MatchOptions, Pattern};
 use std::collections::BTreeMap;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// The patterns of `serial.allow`.
 #[derive(Clone, Default)]
@@ -74,8 +77,18 @@ impl Allowed {
 }
 
 impl Discovered {
-    pub fn spec(self) -> UartSpec {
-        let (name, target) = (self.name, Target::Path(self.path));
-        UartSpec { name, target, line: Line::default(), labels: BTreeMap::new(), login: None, configured: false }
+    pub fn spec(self, rules: Arc<Rules>) -> UartSpec {
+        UartSpec {
+            name: self.name,
+            target: Target::Path(self.path),
+            line: Line::default(),
+            labels: BTreeMap::new(),
+            login: None,
+            pacing: Pacing::default(),
+            rules,
+            profile: None,
+            reset: None,
+            configured: false,
+        }
     }
 }

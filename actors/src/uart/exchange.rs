@@ -1,17 +1,26 @@
 //! Sending to a UART, waiting for it, and one after the other.
 
-use super::Uart;
 use super::actor::Drive;
+use super::dialogue::Dialogue;
 use super::link::Link;
 use super::nap::stay_alert;
+use super::script::too_long;
+use super::{Pacing, Uart};
 use crate::call::Call;
-use crate::error::{Error, Result};
-use crate::expect::{Matched, Wait, WaitSpec};
+use crate::device::Status;
+use crate::error::{Code, Error, Result};
+use crate::events::await_silence;
+use crate::expect::{Matched, Source, Wait, WaitSpec};
 use crate::writes::{Intent, Ticket, WriteStatus};
 use bytes::Bytes;
+use serde_json::{Value, json};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
+
+/// For an exchange that has run out of time to say why.
+const OVERTIME: Duration = Duration::from_secs(1);
 
 pub struct Outgoing {
     pub bytes: Bytes,
@@ -26,17 +35,59 @@ pub struct Sent {
 }
 
 /// Runs `work` on the port's actor when `ticket` has the turn.
-fn drive<T: 'static>(ticket: Ticket, work: impl AsyncFnOnce(&Link, &Ticket) -> Result<T> + Send + 'static) -> Drive<T> {
+fn in_turn<T: 'static>(
+    ticket: Ticket,
+    work: impl AsyncFnOnce(&Rc<Link>, &Ticket) -> Result<T> + Send + 'static,
+) -> Drive<T> {
+    stay_alert();
     Drive(Box::new(move |link| {
-        Box::pin(async move { ticket.run(async { work(&*link.ok_or_else(Error::restarted)?, &ticket).await }).await })
+        Box::pin(async move { ticket.run(async { work(&link.ok_or_else(Error::restarted)?, &ticket).await }).await })
     }))
 }
 
 impl Uart {
+    pub(super) async fn drive<T: Send + 'static>(
+        &self,
+        ticket: Ticket,
+        work: impl AsyncFnOnce(&Rc<Link>, &Ticket) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.post.ask(in_turn(ticket, work)).await
+    }
+
+    /// Holds the queue for a whole exchange. `what` is recorded as its payload, and `keep` sizes its tap.
+    pub(super) async fn converse<T: Send + 'static>(
+        &self,
+        call: &Arc<Call>,
+        what: String,
+        timeout: Duration,
+        keep: usize,
+        work: impl AsyncFnOnce(&mut Dialogue<'_>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let intent =
+            Intent { byte_length: what.len(), timeout: Some(timeout), overtime: OVERTIME, ..Intent::default() };
+        self.drive(self.device.admit(call, intent)?, async move |link, ticket| {
+            let masked = link.mask(what.into(), false);
+            ticket.start(masked.shown.clone(), masked.hides_something()).await?;
+            let (mut dialogue, began, counters) =
+                (Dialogue::new(link, ticket, keep), Instant::now(), &link.uart.device.counters);
+            let received = counters.rx_bytes.get();
+            let outcome = work(&mut dialogue).await;
+            outcome.map_err(|error| dialogue.explain(error, counters.rx_bytes.get() - received, began.elapsed()))
+        })
+        .await
+    }
+
     fn queue(&self, call: &Arc<Call>, Outgoing { bytes, secret, timeout }: Outgoing) -> Result<Drive<Sent>> {
-        stay_alert();
-        let intent = Intent { byte_length: bytes.len(), wire_time: self.line().wire_time(bytes.len()), timeout };
-        Ok(drive(self.device.admit(call, intent)?, async move |link, ticket| {
+        let Pacing { after_character, after_line, max_line } = self.spec().pacing;
+        let lines = || bytes.split(|byte| matches!(byte, b'\r' | b'\n')).map(<[u8]>::len);
+        if let Some((most, length)) = max_line.zip(lines().max()).filter(|(most, length)| length > most) {
+            return Err(too_long(length, most));
+        }
+        let pauses = after_character * bytes.len() as u32 + after_line * lines().count() as u32;
+        // A timer takes a millisecond or two longer than it is asked to.
+        let wire_time = self.line().wire_time(bytes.len()) + 3 * pauses;
+        let intent = Intent { byte_length: bytes.len(), wire_time, timeout, ..Intent::default() };
+        Ok(in_turn(self.device.admit(call, intent)?, async move |link, ticket| {
             let masked = link.mask(bytes, secret);
             ticket.start(masked.shown.clone(), masked.hides_something()).await?;
             link.transmit(ticket, &masked).await?;
@@ -72,6 +123,22 @@ impl Uart {
             Ok((sent, matched))
         };
         self.device.waits.run(place, exchange).await
+    }
+
+    /// Returns the cursor and the last lines once nothing has come for `silence`.
+    pub async fn wait_for_silence(&self, call: &Call, silence: Duration, timeout: Duration) -> Result<Value> {
+        let (device, _place, before) =
+            (&self.device, self.device.waits.reserve()?, self.device.counters.rx_bytes.get());
+        let waiting =
+            call.cancel.run_until_cancelled(await_silence(&device.journal, None, silence, Instant::now() + timeout));
+        let (fell_silent, cursor) = (waiting.await.ok_or_else(Error::cancelled)??, device.journal.head());
+        // A port that is away is not known to be silent.
+        if fell_silent && device.status() == Status::Connected {
+            return Ok(json!({"cursor": cursor, "tail": self.tail(), "state": self.state()}));
+        }
+        let (diagnosis, advice) = self.diagnose(device.counters.rx_bytes.get() - before, timeout, true);
+        let error = Code::Timeout.because(format!("No silence of {} ms was heard. {advice}", silence.as_millis()));
+        Err(error.with("diagnosis", diagnosis).with("cursor", cursor).with("tail", self.tail()))
     }
 
     /// Waits from `after`, or from now, and sends `respond` the moment it matches.

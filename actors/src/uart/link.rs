@@ -2,10 +2,10 @@
 
 use super::Uart;
 use super::nap::stay_alert;
-use super::transport::Transport;
 use crate::error::Result;
 use crate::events::{Body, Data};
 use crate::text::Masker;
+use crate::transport::{Control, Signals, Transport};
 use crate::writes::Ticket;
 use bytes::Bytes;
 use std::cell::RefCell;
@@ -16,7 +16,7 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::{Duration, Instant};
 use tokio::io::ReadBuf;
 use tokio::task::JoinHandle;
-use tokio::time::{sleep, timeout};
+use tokio::time::{sleep, timeout, timeout_at};
 
 /// A tty gives no more in one read.
 const READ_BYTES: usize = 4096;
@@ -35,13 +35,17 @@ pub struct Masked {
 }
 
 impl Masked {
+    pub fn slice(&self, range: std::ops::Range<usize>) -> Self {
+        Self { bytes: self.bytes.slice(range.clone()), shown: self.shown.slice(range), ..*self }
+    }
+
     pub fn hides_something(&self) -> bool {
         self.bytes != self.shown
     }
 }
 
 pub struct Link {
-    uart: Arc<Uart>,
+    pub uart: Arc<Uart>,
     transport: RefCell<Option<Box<dyn Transport>>>,
     masker: RefCell<Masker>,
 }
@@ -64,8 +68,9 @@ impl Link {
         let mut turn = 0;
         loop {
             let read = poll_fn(|context| self.poll_receive(context));
-            let holding = self.masker.borrow().is_holding();
-            match if holding { timeout(HOLD, read).await } else { Ok(read.await) } {
+            let holding = self.masker.borrow().is_holding().then(|| Instant::now() + HOLD);
+            let due = holding.or_else(|| self.uart.console.lock().next_tick());
+            match if let Some(due) = due { timeout_at(due.into(), read).await } else { Ok(read.await) } {
                 Ok(Ok(count)) => turn += count,
                 Ok(Err(error)) => return error,
                 Err(_quiet) => self.record(&[], true),
@@ -115,25 +120,64 @@ impl Link {
         sent.inspect(|()| std::mem::forget(discard))
     }
 
-    async fn hand_over(&self, ticket: &Ticket, Masked { bytes, shown, .. }: &Masked) -> io::Result<()> {
-        let (device, mut sent) = (&self.uart.device, 0);
+    /// In pieces, with the port's pauses between them.
+    async fn hand_over(&self, ticket: &Ticket, masked: &Masked) -> io::Result<()> {
+        let (pacing, bytes, mut sent) = (self.uart.spec().pacing, &masked.bytes, 0);
+        // CR LF is one line end.
+        let ends_line = |at: &usize| bytes[*at] == b'\n' || (bytes[*at] == b'\r' && bytes.get(at + 1) != Some(&b'\n'));
         while sent < bytes.len() {
-            let count = poll_fn(|context| self.with(|transport| transport.poll_write(context, &bytes[sent..]))).await?;
-            if count == 0 {
-                return Err(io::ErrorKind::WriteZero.into());
+            let last = match (pacing.after_character.is_zero(), pacing.after_line.is_zero()) {
+                (false, _) => sent,
+                (_, false) => (sent..bytes.len()).find(ends_line).unwrap_or(bytes.len() - 1),
+                _ => bytes.len() - 1,
+            };
+            while sent <= last {
+                sent += poll_fn(|context| self.poll_send(context, ticket, &masked.slice(sent..last + 1))).await?;
             }
-            ticket.leaving(count);
-            stay_alert();
-            device.counters.tx_bytes.add(count);
-            device.journal.append(Body::Tx(Data(shown.slice(sent..sent + count))), Some(&ticket.call().origin));
-            sent += count;
-        }
-        loop {
-            match poll_fn(|_| self.with(|transport| Poll::Ready(transport.unsent()))).await? {
-                0 => return Ok(()),
-                unsent => sleep(self.uart.line().wire_time(unsent).min(Duration::from_millis(20))).await,
+            while let unsent @ 1.. = poll_fn(|_| self.with(|transport| Poll::Ready(transport.unsent()))).await? {
+                sleep(self.uart.line().wire_time(unsent).min(Duration::from_millis(20))).await;
+            }
+            let pause = pacing.after_character + if ends_line(&last) { pacing.after_line } else { Duration::ZERO };
+            if !pause.is_zero() {
+                sleep(pause).await;
             }
         }
+        Ok(())
+    }
+
+    fn poll_send(
+        &self,
+        context: &mut Context<'_>,
+        ticket: &Ticket,
+        Masked { bytes, shown, .. }: &Masked,
+    ) -> Poll<io::Result<usize>> {
+        let count = ready!(self.with(|transport| transport.poll_write(context, bytes)))?;
+        if count == 0 {
+            return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+        }
+        let device = &self.uart.device;
+        ticket.leaving(count);
+        stay_alert();
+        device.counters.tx_bytes.add(count);
+        device.journal.append(Body::Tx(Data(shown.slice(..count))), Some(&ticket.call().origin));
+        self.uart.console.lock().sent(&shown[..count], Instant::now());
+        Poll::Ready(Ok(count))
+    }
+
+    /// Sends as much as the transport takes without waiting.
+    pub fn transmit_at_once(&self, ticket: &Ticket, bytes: &'static [u8]) {
+        let _ = self.poll_send(&mut Context::from_waker(Waker::noop()), ticket, &self.mask(bytes.into(), false));
+    }
+
+    pub async fn control(&self, control: Control) -> io::Result<()> {
+        stay_alert();
+        let applied = self.transport.borrow_mut().as_mut().map(|transport| transport.control(control));
+        applied.ok_or(io::ErrorKind::NotConnected)?.await
+    }
+
+    pub async fn signals(&self) -> Signals {
+        let read = self.transport.borrow_mut().as_mut().map(|transport| transport.signals());
+        futures_util::future::OptionFuture::from(read).await.unwrap_or_default()
     }
 
     /// Records what has already arrived, and closes the transport on another thread.

@@ -1,20 +1,24 @@
 //! Serial consoles.
 
 mod actor;
-mod console;
+mod control;
+mod dialogue;
 mod discover;
 mod exchange;
+mod lend;
 mod link;
-mod lock;
 mod nap;
 mod port;
+mod reach;
+mod run;
+mod script;
 mod spec;
-mod transport;
-mod tty;
+mod transfer;
 
 pub(crate) use actor::UartActor;
+pub use control::Adjustment;
 pub use discover::{Allowed, Discovered};
 pub use exchange::{Outgoing, Sent};
 pub(crate) use nap::nap;
 pub use port::{PortSnapshot, Uart};
-pub use spec::{Line, LineRequest, Login, Parity, Target, UartSpec, UsbSelector};
+pub use spec::{Line, LineRequest, Login, Pacing, Parity, UartSpec};

@@ -1,15 +1,18 @@
 //! A UART as callers hold it. It outlives its actor.
 
 use super::actor::{Close, Drive, Open, Reconfigure};
-use super::console::Console;
-use super::{Line, LineRequest, Target, UartActor, UartSpec};
+use super::dialogue::Habits;
+use super::{Line, LineRequest, UartActor, UartSpec};
 use crate::call::Call;
+use crate::console::{Console, State, garbled_share};
 use crate::device::{Device, Labels, Status};
 use crate::error::{Error, Result};
 use crate::expect::Source;
-use crate::os::UsbIdentity;
+use crate::incidents::Mention;
+use crate::os::{self, LineErrors, UsbIdentity};
 use crate::supervise::Post;
 use crate::text::mask_within;
+use crate::transport::{Place, Target};
 use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
@@ -18,12 +21,15 @@ use std::time::Duration;
 
 /// Receiving at this share of the line's rate, for a whole wait, is a flood.
 const FLOOD: f64 = 0.5;
+/// With more than this share of odd bytes, the baud rate is likely wrong.
+const GARBLED: f64 = 0.3;
 
 pub struct Uart {
     pub device: Arc<Device>,
     pub(crate) post: Arc<Post<UartActor>>,
     pub(super) console: Mutex<Console>,
     pub(super) session: Mutex<Session>,
+    pub(super) habits: Mutex<Habits>,
     spec: RwLock<Arc<UartSpec>>,
 }
 
@@ -35,13 +41,20 @@ pub(super) struct Session {
     pub line: Line,
     /// The spec's target, narrowed to the adapter that was found there.
     pub target: Target,
-    pub node: Option<PathBuf>,
-    pub usb: Option<UsbIdentity>,
+    pub place: Place,
+    /// Who has borrowed the port.
+    pub lent_to: Option<String>,
 }
 
 impl Session {
     pub fn of(spec: &UartSpec) -> Self {
-        Self { wanted: spec.configured, line: spec.line, target: spec.target.clone(), node: None, usb: None }
+        Self {
+            wanted: spec.configured,
+            line: spec.line,
+            target: spec.target.clone(),
+            place: Place::default(),
+            lent_to: None,
+        }
     }
 }
 
@@ -50,7 +63,11 @@ pub struct PortSnapshot {
     pub name: String,
     pub path: Option<PathBuf>,
     pub status: Status,
-    pub state: &'static str,
+    pub state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_incident: Option<Mention>,
     pub labels: Labels,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<String>,
@@ -65,8 +82,15 @@ pub struct PortSnapshot {
 impl Uart {
     pub(crate) fn new(device: Arc<Device>, spec: UartSpec) -> Arc<Self> {
         let session = Mutex::new(Session::of(&spec));
-        let uart =
-            Self { device, post: Post::vacant(), console: Mutex::default(), session, spec: RwLock::new(spec.into()) };
+        let console = Mutex::new(Console::new(&spec.name, spec.rules.clone(), spec.profile.clone()));
+        let uart = Self {
+            device,
+            post: Post::vacant(),
+            console,
+            session,
+            habits: Mutex::default(),
+            spec: RwLock::new(spec.into()),
+        };
         uart.describe();
         Arc::new(uart)
     }
@@ -78,6 +102,7 @@ impl Uart {
     /// Reopens the port only if where it is or how it is set up has changed.
     pub(crate) fn reconfigure(&self, spec: UartSpec) {
         let old = std::mem::replace(&mut *self.spec.write(), spec.clone().into());
+        self.console.lock().set_rules(spec.rules, spec.profile);
         if (&old.target, old.line, old.configured) != (&spec.target, spec.line, spec.configured) {
             self.post.tell(Reconfigure);
         }
@@ -97,19 +122,30 @@ impl Uart {
         let session = self.session.lock();
         match &session.target {
             Target::Path(path) => Some(path.clone()),
-            Target::Usb(_) => session.node.clone(),
+            other => other.url().map(PathBuf::from).or(session.place.node.clone()),
         }
     }
 
     /// Whether it is known to be at `path`, without a look at the file system.
     pub(crate) fn is_at(&self, path: &Path) -> bool {
-        self.path().as_deref() == Some(path) || self.session.lock().node.as_deref() == Some(path)
+        self.path().as_deref() == Some(path) || self.session.lock().place.node.as_deref() == Some(path)
     }
 
     /// The device node that it has open, or else would open. It blocks.
     pub(crate) fn node(&self) -> Option<PathBuf> {
-        let Session { node, target, .. } = self.session.lock().clone();
-        node.or_else(|| target.locate().ok())
+        let Session { place, target, .. } = self.session.lock().clone();
+        place.node.or_else(|| target.locate().ok())
+    }
+
+    /// What was heard before a port went away says nothing of the board now.
+    pub fn state(&self) -> State {
+        if self.device.status() == Status::Connected { self.console.lock().state() } else { State::Unknown }
+    }
+
+    /// The driver's counts since it was plugged in, if it keeps any. It blocks.
+    pub fn line_errors(&self) -> Option<LineErrors> {
+        let tty = self.session.lock().place.tty.upgrade()?;
+        os::line_errors(&tty).ok()
     }
 
     pub fn snapshot(&self) -> PortSnapshot {
@@ -118,10 +154,12 @@ impl Uart {
             name: device.name.clone(),
             path: self.path(),
             status: device.status(),
-            state: "unknown",
+            state: self.state(),
+            profile: self.console.lock().last_prompt().map(|(profile, _)| profile.name.clone()),
+            last_incident: device.last_incident(),
             labels: self.spec().labels.clone(),
             line: Some(session.line.to_string()),
-            usb: session.usb,
+            usb: session.place.usb,
             cursor: Some(device.journal.head()),
             problem: device.problem(),
         }
@@ -137,19 +175,22 @@ impl Uart {
     pub(super) fn describe(&self) {
         let (path, session) = (self.path(), self.session.lock().clone());
         self.device.chain.describe(
-            serde_json::json!({"path": path, "node": session.node, "usb": session.usb, "line": session.line}),
+            serde_json::json!({"path": path, "node": session.place.node, "usb": session.place.usb, "line": session.line}),
         );
     }
 
+    /// No bytes at all mean that time has passed.
     pub(super) fn received(&self, bytes: &[u8]) {
+        let (mut console, now) = (self.console.lock(), std::time::Instant::now());
         if bytes.is_empty() {
-            return;
+            console.tick(now);
+        } else {
+            let _ = crate::fault::point("uart", &self.device.name);
+            let last = self.device.journal.receive(bytes);
+            console.hear(bytes, last + 1 - bytes.len() as u64, now);
+            self.device.counters.rx_bytes.add(bytes.len());
         }
-        let _ = crate::fault::point("uart", &self.device.name);
-        let mut console = self.console.lock();
-        let last = self.device.journal.receive(bytes);
-        console.hear(bytes, last + 1 - bytes.len() as u64);
-        self.device.counters.rx_bytes.add(bytes.len());
+        console.take_incidents().into_iter().for_each(|incident| self.device.report(incident));
     }
 
     /// Returns once no opening or closing is under way.
@@ -180,17 +221,27 @@ impl Source for Uart {
         self.line().wire_time(1)
     }
 
-    fn diagnose(&self, received: u64, waited: Duration) -> (&'static str, String) {
-        let (name, line) = (&self.device.name, self.line());
+    fn diagnose(&self, received: u64, waited: Duration, binary: bool) -> (&'static str, String) {
+        let (name, line, state) = (&self.device.name, self.line(), self.state());
+        let is_garbled = {
+            let console = self.console.lock();
+            let sample = console.recent(if received == 0 { 64 } else { received.min(256) as usize });
+            !binary && sample.len() >= 8 && garbled_share(sample) > GARBLED
+        };
         match received {
             _ if self.device.status() != Status::Connected => {
                 ("offline", self.device.offline(self.device.problem().as_deref()).message)
             }
-            0 => ("silent", format!("{name} printed nothing: it may be idle at a prompt, busy, or off.")),
+            _ if is_garbled => (
+                "wrong_baud",
+                format!("{name} prints what is no text at {line}. Try serial_control with detect_baud=true."),
+            ),
+            _ if state == State::Crashed => (state.name(), format!("{name} has crashed; see `tail`.")),
+            0 => ("silent", format!("{name} printed nothing, and its state is {}.", state.name())),
             _ if received > 1024 && line.wire_time(received as usize) > waited.mul_f64(FLOOD) => {
                 ("flooding", format!("{name} printed {received} bytes without a pause; see `tail`."))
             }
-            _ => ("unknown", format!("{name} printed {received} other bytes; see `tail`.")),
+            _ => (state.name(), format!("{name} printed {received} other bytes; see `tail`.")),
         }
     }
 

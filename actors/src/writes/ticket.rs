@@ -19,12 +19,15 @@ const GRACE: Duration = Duration::from_secs(5);
 /// How many finished writes without a key `write_status` still knows.
 const REMEMBERED: usize = 256;
 
+#[derive(Default)]
 pub struct Intent {
     pub byte_length: usize,
     /// How long the transport needs for it.
     pub wire_time: Duration,
     /// From now. The default is the wire time of the write and those ahead of it, plus 5 s.
     pub timeout: Option<Duration>,
+    /// How long after that it is stopped from outside, if it watches the deadline itself once it has the turn.
+    pub overtime: Duration,
 }
 
 struct Entry {
@@ -96,7 +99,13 @@ impl Device {
             entry.turn.notify_one();
         }
         let status = WriteStatus { byte_length: intent.byte_length, cursor: self.journal.head(), ..Default::default() };
-        let ticket = Ticket { device: self.clone(), entry, deadline: Instant::now() + timeout, timeout };
+        let ticket = Ticket {
+            device: self.clone(),
+            entry,
+            deadline: Instant::now() + timeout,
+            timeout,
+            overtime: intent.overtime,
+        };
         ticket.record(status, None);
         Ok(ticket)
     }
@@ -153,6 +162,7 @@ pub struct Ticket {
     entry: Arc<Entry>,
     deadline: Instant,
     timeout: Duration,
+    overtime: Duration,
 }
 
 impl Ticket {
@@ -172,7 +182,7 @@ impl Ticket {
             biased;
             () = self.entry.stop.cancelled() => Err(self.entry.cause.get().cloned().unwrap_or_else(Error::cancelled)),
             result = async { self.entry.turn.notified().await; work.await } => result,
-            () = sleep_until(self.deadline) => Err(self.overdue()),
+            () = self.expiry() => Err(self.overdue()),
         };
         match result {
             Ok(_) => {
@@ -180,6 +190,17 @@ impl Ticket {
                 result
             }
             Err(cause) => Err(self.fail(cause)),
+        }
+    }
+
+    pub(crate) fn deadline(&self) -> Instant {
+        self.deadline
+    }
+
+    async fn expiry(&self) {
+        sleep_until(self.deadline).await;
+        if self.status().phase != Phase::Queued {
+            sleep_until(self.deadline + self.overtime).await;
         }
     }
 
@@ -211,19 +232,18 @@ impl Ticket {
         Ok(())
     }
 
-    /// `count` more bytes may reach the device.
+    /// `count` more bytes may reach the device. What is committed stays so, though an exchange may send more after it.
     pub(crate) fn leaving(&self, count: usize) {
         let status = self.status();
-        self.call().set_write(WriteStatus {
-            effect: Effect::Maybe,
-            bytes_written: status.bytes_written + count,
-            ..status
-        });
+        let effect = if status.is_over() { status.effect } else { Effect::Maybe };
+        self.call().set_write(WriteStatus { effect, bytes_written: status.bytes_written + count, ..status });
     }
 
-    /// The device said that it did not act.
+    /// What was sent is known to have done nothing: it was refused, or erased before Enter.
     pub(crate) fn declined(&self) {
-        self.call().set_write(WriteStatus { effect: Effect::None, bytes_written: 0, ..self.status() });
+        if !self.status().is_over() {
+            self.call().set_write(WriteStatus { effect: Effect::None, bytes_written: 0, ..self.status() });
+        }
     }
 
     pub(crate) fn commit(&self) {

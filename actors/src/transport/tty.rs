@@ -1,10 +1,11 @@
 //! A serial port of this host, through tokio-serial.
 
 use super::lock::PortLock;
-use super::transport::Transport;
-use super::{Line, Parity};
+use super::{CONTROL_DEADLINE, Control, Signals, Transport};
 use crate::error::{Code, Error, Result};
 use crate::os;
+use crate::uart::{Line, Parity};
+use futures_util::future::BoxFuture;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::termios::{self, ControlModes, OptionalActions};
@@ -13,12 +14,15 @@ use std::io;
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 use std::pin::Pin;
+use std::sync::{Arc, Weak};
 use std::task::{Context, Poll};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_serial::{ClearBuffer, DataBits, FlowControl, SerialPort, SerialStream, StopBits};
 
 pub struct Tty {
     stream: SerialStream,
+    /// The same port, for ioctls on other threads.
+    handle: Arc<File>,
     _lock: PortLock,
 }
 
@@ -57,12 +61,31 @@ impl Tty {
         if os::is_pty(node) && !rustix::process::geteuid().is_root() {
             let _ = termios::ioctl_tiocnxcl(&probe);
         }
-        Ok(Self { stream, _lock: lock })
+        Ok(Self { stream, handle: probe.into(), _lock: lock })
+    }
+
+    pub fn handle(&self) -> Weak<File> {
+        Arc::downgrade(&self.handle)
     }
 }
 
 fn not_a_port(node: &Path) -> Error {
     Code::DeviceError.because(format!("{} is not a serial port. Name a tty device.", node.display()))
+}
+
+fn set_line(tty: &File, line: Line) -> io::Result<()> {
+    let mut modes = termios::tcgetattr(tty)?;
+    modes.set_speed(line.baud_rate)?;
+    let flags = &mut modes.control_modes;
+    flags.remove(ControlModes::CSIZE);
+    flags.insert(
+        [ControlModes::CS5, ControlModes::CS6, ControlModes::CS7, ControlModes::CS8][usize::from(line.data_bits) - 5],
+    );
+    flags.set(ControlModes::CSTOPB, line.stop_bits == 2);
+    flags.set(ControlModes::PARENB, line.parity != Parity::None);
+    flags.set(ControlModes::PARODD, line.parity == Parity::Odd);
+    flags.set(ControlModes::CRTSCTS, line.rtscts);
+    Ok(termios::tcsetattr(tty, OptionalActions::Now, &modes)?)
 }
 
 fn builder(node: &Path, line: Line) -> tokio_serial::SerialPortBuilder {
@@ -88,6 +111,26 @@ impl Transport for Tty {
 
     fn unsent(&mut self) -> io::Result<usize> {
         Ok(self.stream.bytes_to_write()? as usize)
+    }
+
+    fn control(&mut self, control: Control) -> BoxFuture<'static, io::Result<()>> {
+        let tty = self.handle.clone();
+        let apply = move || match control {
+            Control::Signals { dtr, rts } => os::set_modem_lines(&tty, dtr, rts),
+            // A pty accepts BREAK and does nothing. It has no modem lines either, which does show.
+            Control::Break(on) => os::modem_lines(&tty).and_then(|_| os::set_break(&tty, on)),
+            Control::Line(line) => set_line(&tty, line),
+        };
+        Box::pin(async { crate::blocking(CONTROL_DEADLINE, apply).await? })
+    }
+
+    fn signals(&mut self) -> BoxFuture<'static, Signals> {
+        let tty = self.handle.clone();
+        Box::pin(async {
+            let lines = crate::blocking(CONTROL_DEADLINE, move || os::modem_lines(&tty)).await.flatten();
+            let [dtr, rts, cts, dsr, cd, ri] = lines.map_or([None; 6], |lines| lines.map(Some));
+            Signals { dtr, rts, cts, dsr, cd, ri }
+        })
     }
 
     fn discard_unsent(&mut self) {

@@ -31,21 +31,13 @@ impl PortLock {
             Entry::Vacant(free) => free.insert(name.into()),
         };
         let mut lock = Self { node: node.into(), file: None, inherited: false };
-        if let Some(pid) = os::flock_holder(node) {
-            return Err(busy(node, os::describe_process(pid).unwrap_or_else(|| "another process".into())));
+        if let Some(holder) = holder_of(node) {
+            return Err(busy(node, holder));
         }
-        let device = node.strip_prefix("/dev").unwrap_or(node).to_string_lossy().replace('/', "_");
-        let path = Path::new(LOCK_FOLDER).join(format!("LCK..{device}"));
-        if let Ok(content) = fs::read_to_string(&path) {
-            // A broker that lives holds the flock too, so its lock file says nothing, whoever has its pid by now.
-            let ours = content.ends_with(SIGNATURE);
-            lock.inherited = ours && is_younger(&path, node);
-            let pid = content.split_whitespace().next().and_then(|pid| pid.parse().ok());
-            match pid.filter(|_| !ours).and_then(os::describe_process) {
-                Some(holder) => return Err(busy(node, format!("{holder}, through {}", path.display()))),
-                None => drop(fs::remove_file(&path)),
-            }
-        }
+        let path = lock_file(node);
+        lock.inherited =
+            fs::read_to_string(&path).is_ok_and(|content| content.ends_with(SIGNATURE)) && is_younger(&path, node);
+        let _ = fs::remove_file(&path);
         // Where the folder is not ours to write, the other two locks must do.
         if let Ok(mut file) = File::options().write(true).create_new(true).mode(0o644).open(&path) {
             let _ = write!(file, "{:10}{SIGNATURE}", std::process::id());
@@ -69,6 +61,22 @@ impl PortLock {
             os::processes_with_open(&self.node).into_iter().filter_map(os::describe_process).take(3).collect();
         busy(&self.node, if holders.is_empty() { "a process of another user".into() } else { holders.join(" or ") })
     }
+}
+
+fn lock_file(node: &Path) -> PathBuf {
+    let device = node.strip_prefix("/dev").unwrap_or(node).to_string_lossy().replace('/', "_");
+    Path::new(LOCK_FOLDER).join(format!("LCK..{device}"))
+}
+
+/// Who has locked `node`, as far as that shows without opening it.
+pub fn holder_of(node: &Path) -> Option<String> {
+    if let Some(pid) = os::flock_holder(node) {
+        return Some(os::describe_process(pid).unwrap_or_else(|| "another process".into()));
+    }
+    // A broker that lives holds the flock too, so its lock file says nothing, whoever has its pid by now.
+    let content = fs::read_to_string(lock_file(node)).ok().filter(|content| !content.ends_with(SIGNATURE))?;
+    let holder = os::describe_process(content.split_whitespace().next()?.parse().ok()?)?;
+    Some(format!("{holder}, through {}", lock_file(node).display()))
 }
 
 /// A lock file that is older than its node was for an earlier port of that name.
