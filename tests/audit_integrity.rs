@@ -152,6 +152,8 @@ fn a_tail_torn_by_a_crash_is_reported_and_is_no_fault() {
         lab.data("serial_send", json!({"text": "x"}));
         lab.kill();
         fs::File::options().append(true).open(&lab.segments("dut")[0]).unwrap().write_all(tail).unwrap();
+        // A second crash, as the next segment was begun.
+        lab.write("state/audit/dut/00000002-9.jsonl", "");
         assert!(lab.verified().contains("torn by a crash"));
         lab.start();
         lab.stop();
@@ -185,4 +187,15 @@ fn each_export_format_tells_the_same_story() {
     let mut download = lab.command(&["audit", "export", "dut", "--format", "raw", "--url", &lab.url]);
     assert_eq!(download.output().unwrap().status.code(), Some(1));
     assert_eq!(download.env("DUTBROKER_TOKEN", lab.token()).output().unwrap().stdout, b"h\xc3\xa9llo\r\n\xff");
+}
+
+#[test]
+fn nothing_can_be_added_after_a_seal() {
+    let (lab, _board) = small_log();
+    let path = &lab.segments("dut")[1];
+    let mut forged = lines(path);
+    forged.push(forged[1].clone());
+    rechain(&mut forged);
+    fs::write(path, forged.concat()).unwrap();
+    assert!(fault(&lab, &[]).contains(&format!("record {}", forged.len())));
 }

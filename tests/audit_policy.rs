@@ -110,6 +110,8 @@ fn recording_stops_loudly_before_the_disk_is_full() {
 #[test]
 fn retention_deletes_the_oldest_segments_and_says_so() {
     let (mut lab, board) = Lab::with_board("[audit]\nsegment_kib = 64\nretention_mib = 1");
+    lab.data("serial_send", json!({"text": "x"}));
+    lab.write("old.json", lab.stdout(&["audit", "checkpoint"]));
     (0..30).for_each(|_| lab.hear(&board, "0123456789abcde\n".repeat(6000)));
     until("the first segment has gone", || !lab.segments("dut")[0].ends_with("00000001-0.jsonl"));
     assert_has!(lab.data("serial_read", json!({"after_seq": 0})), {"truncated": true});
@@ -119,6 +121,10 @@ fn retention_deletes_the_oldest_segments_and_says_so() {
         lab.records("_broker")
             .iter()
             .any(|record| record["kind"] == "pruned" && record["segments"][0] == "00000001-0.jsonl")
+    );
+    assert!(
+        said(&lab.run(&["audit", "verify", "--checkpoint", lab.path("old.json").to_str().unwrap()]))
+            .contains("FAULT: dut: what the given")
     );
     std::fs::remove_file(&lab.segments("dut")[0]).unwrap();
     assert_eq!(lab.run(&["audit", "verify"]).status.code(), Some(1));

@@ -136,3 +136,17 @@ fn after_a_crash_no_number_is_used_again_and_the_gap_is_told() {
     lab.stop();
     assert!(lab.verified().contains("not sealed"));
 }
+
+#[test]
+fn polling_a_quiet_port_pushes_nothing_out_of_sight() {
+    let (lab, board) = Lab::with_board("");
+    lab.hear(&board, b"a\xe6");
+    let mut client = lab.stdio(&[]);
+    let cursor = (0..1000).fold(lab.now("dut"), |cursor, _| {
+        client.call("serial_read", json!({"after_seq": cursor})).data()["cursor"].take()
+    });
+    lab.hear(&board, b"\xb8\xa9b");
+    assert_has!(lab.data("serial_read", json!({"after_seq": cursor})), {"text": "温b"});
+    assert_has!(lab.data("serial_read", json!({})), {"text": "a温b", "more": false, "truncated": false});
+    assert!(pages(&lab, json!({"after_seq": cursor, "format": "events", "limit": 1})).len() < 10);
+}

@@ -95,6 +95,9 @@ fn a_connections_variables_narrow_and_scale_its_own_view() {
     assert_has!(narrowed.call("de_list_devices", json!({})).data(), {"devices": []});
     narrowed.call("de_screenshot", json!({"serial": "phone-1"})).error("device_not_allowed");
     assert_has!(lab.data("de_screenshot", json!({})), {"width": 540});
+    with("MCP_SCREENSHOT_WIDTH", "1080").call("de_screenshot", json!({})).data();
+    lab.data("de_tap", json!({"x": 10, "y": 20}));
+    assert_eq!(commands(&lab), ["input tap 20 40"]);
 }
 
 #[test]

@@ -86,3 +86,22 @@ fn a_refused_secret_is_not_recorded_either() {
     lab.call_as("swordfish", "serial_read", json!({})).error("unauthorized");
     assert_nowhere(lab, "swordfish");
 }
+
+#[test]
+fn a_password_prompt_is_known_across_a_restart_and_through_kernel_messages() {
+    for prompt in [
+        "Enter passphrase for disk root: ",
+        "Password: [   12.345678] usb 1-1: new hi",
+        "Password: \r\n[   12.345678] usb\r\n",
+        "Password",
+    ] {
+        let (mut lab, board) = Lab::with_board("");
+        lab.hear(&board, prompt);
+        for _ in 0..2 {
+            lab.data("serial_send", json!({"text": "hunter22"}));
+            lab.stop();
+            lab.start();
+        }
+        assert_nowhere(lab, "hunter");
+    }
+}

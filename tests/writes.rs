@@ -181,3 +181,21 @@ fn stopping_the_broker_gives_a_pending_write_its_outcome() {
     assert_has!(last, {"phase": "failed", "code": "WRITE_AMBIGUOUS"});
     assert!(lab.verified().starts_with("intact"));
 }
+
+#[test]
+fn a_write_that_is_still_to_come_never_claims_to_have_no_effect() {
+    let (lab, board) = Lab::with_board("");
+    let later = json!({"text": "hello", "wait": false, "write_id": "later"});
+    assert_has!(lab.data("serial_send", later.clone()), {"phase": "queued", "effect": null});
+    until("it is committed", || status(&lab, "later")["phase"] == "committed");
+    assert_has!(lab.data("serial_send", later), {"phase": "committed", "effect": "done", "bytes_written": 5, "replayed": true});
+    let wait = json!({"pattern": "go", "respond": "x", "write_id": "answer"});
+    let answer = lab.while_waiting("dut", "serial_expect", wait, || {
+        assert_has!(status(&lab, "answer"), {"phase": "queued", "effect": null});
+        let again = json!({"pattern": "go", "respond": "x", "write_id": "answer", "timeout_ms": 10});
+        assert_has!(lab.call("serial_expect", again).error("timeout"), {"effect": "maybe"});
+        assert_has!(lab.data("write_cancel", json!({"write_id": "answer"})), {"phase": "failed", "effect": "none"});
+    });
+    answer.error("cancelled");
+    assert_eq!(board.unread(), b"hello");
+}

@@ -4,9 +4,11 @@ import contextlib
 import json
 import os
 import re
+import select
 import socket
 import subprocess
 import time
+import tty
 import urllib.request
 from pathlib import Path
 
@@ -134,3 +136,46 @@ def u_boot(lab):
     return Qemu(
         lab, "qemu-system-aarch64", "-M", "virt", "-cpu", "cortex-a57", "-m", "256", "-bios", image("u-boot.bin")
     )
+
+
+def linux(lab, *options, initrd=None):
+    """It reboots a second after a panic."""
+    boot = ["-kernel", image("vmlinuz"), "-initrd", initrd or image("initrd.cpio")]
+    arguments = "console=ttyS0,115200 panic=1 sysrq_always_enabled printk.devkmsg=on"
+    (lab.folder / "password").write_text("open-sesame\n")
+    return Qemu(lab, "qemu-system-x86_64", "-m", "512", *boot, "-append", arguments, *options)
+
+
+LOGIN = 'login = { user = "root", password_file = "password" }\n'
+
+
+def microbit(lab):
+    return Qemu(lab, "qemu-system-arm", "-M", "microbit", "-device", f"loader,file={image('microbit.hex')}")
+
+
+def powered(lab, board, config=""):
+    broker = Broker(lab, board.entry() + config)
+    broker.await_connected()
+    board.power_on()
+    return broker
+
+
+class Pty:
+    """A line whose far end is `master`."""
+
+    def __init__(self, lab):
+        self.master, port = os.openpty()
+        lab.callback(os.close, self.master)
+        lab.callback(os.close, port)
+        tty.setraw(port)
+        self.port, self.path = port, os.ttyname(port)
+
+    def entry(self):
+        return f'[[uart]]\nname = "dut"\npath = "{self.path}"\n'
+
+    def read(self, count):
+        got = b""
+        while len(got) < count:
+            assert select.select([self.master], [], [], 60)[0], f"only {got!r} came"
+            got += os.read(self.master, count - len(got))
+        return got

@@ -91,3 +91,14 @@ def test_phones_are_followed_as_they_and_the_server_come_and_go(lab, rig):
     adb.start().attach(second)
     until("it is back", lambda: online(broker) == [second.serial])
     broker.error("device_offline", "de_screenshot", serial=first.serial)
+
+
+@pytest.mark.standin
+def test_a_phones_shell_is_a_console(lab):
+    adb = Adb(lab).start()
+    phone = adb.attach(Standin(lab, SCREEN))
+    broker = adb.broker(f'[[uart]]\nname = "shell"\nurl = "adb://{phone.serial}"\n')
+    broker.await_connected()
+    assert broker.data("serial_send", text="echo sum $((40 + 2))\n", expect=r"sum (\d+)\n")["groups"] == ["42"]
+    broker.data("serial_send", text="exit\n")
+    until("a new shell is open", lambda: broker.call("serial_connect").get("data", {}).get("connection_epoch") == 2)

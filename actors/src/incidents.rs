@@ -3,13 +3,13 @@
 use crate::device::Device;
 use crate::error::{Code, Error};
 use crate::events::{Body, Origin};
+use crate::per_client::PerClient;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 const RECENT: usize = 20;
 const MENTIONED: usize = 3;
-const MOST_CALLERS: usize = 256;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Incident {
@@ -48,7 +48,7 @@ pub struct Incidents {
     /// With the number of each one's event.
     recent: VecDeque<(u64, Timestamp, Incident)>,
     counts: BTreeMap<String, u64>,
-    told: HashMap<(String, Option<String>), u64>,
+    told: PerClient<u64>,
 }
 
 impl Incidents {
@@ -98,10 +98,7 @@ impl Device {
     pub fn take_news(&self, caller: &Origin) -> Vec<Mention> {
         let mut incidents = self.incidents.lock();
         let Some(&(newest, ..)) = incidents.recent.back() else { return Vec::new() };
-        if incidents.told.len() > MOST_CALLERS {
-            incidents.told.clear();
-        }
-        let told = incidents.told.insert((caller.principal.clone(), caller.claim.clone()), newest);
+        let told = incidents.told.set(caller, newest);
         let mut news: Vec<Mention> = incidents.mentions(told.unwrap_or(0)).collect();
         news.sort_by_key(|mention| !mention.fatal);
         news.truncate(MENTIONED);

@@ -22,6 +22,7 @@ mod fault;
 pub mod framing;
 pub mod incidents;
 pub mod os;
+mod per_client;
 pub mod phone;
 pub mod registry;
 mod supervise;

@@ -73,15 +73,16 @@ impl Source {
                 Err(self.error(usb, "`usb` needs a serial, a position, or a vid and pid"))
             }
             (None, Some(usb), None) => Ok(Target::Usb(usb.get_ref().clone())),
-            (None, None, Some(url)) => Target::from_url(url.get_ref().trim(), &adb.server, |path| {
-                self.locate(path.as_ref())
-            })
-            .ok_or_else(|| {
-                self.error(
+            (None, None, Some(url)) => {
+                Target::from_url(url.get_ref().trim(), &adb.server, |path| self.locate(path.as_ref())).ok_or_else(
+                    || {
+                        self.error(
                     url,
                     "`url` must be tcp://HOST:PORT, rfc2217://HOST:PORT, adb://SERIAL or replay://PATH[?speed=N]",
                 )
-            }),
+                    },
+                )
+            }
             _ => Err(self.error(&uart.name, format!("{} needs exactly one of `path`, `usb` and `url`", uart.name))),
         }
     }

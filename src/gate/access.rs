@@ -85,6 +85,8 @@ pub struct Caller {
     pub via: Via,
     /// What the caller calls itself. It grants nothing.
     pub claim: Option<String>,
+    /// Not 0 where the transport tells one client of a principal from another.
+    pub connection: u64,
     /// What a local connection asked for.
     pub overrides: Overrides,
     devices: Option<DeviceList>,
@@ -92,7 +94,15 @@ pub struct Caller {
 
 impl Caller {
     pub fn new(principal: &str, role: Role, via: Via) -> Self {
-        Self { principal: principal.into(), role, via, claim: None, overrides: Overrides::default(), devices: None }
+        Self {
+            principal: principal.into(),
+            role,
+            via,
+            claim: None,
+            connection: 0,
+            overrides: Overrides::default(),
+            devices: None,
+        }
     }
 
     pub fn with_token(token: &Token, via: Via) -> Self {

@@ -24,7 +24,7 @@ use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -148,7 +148,13 @@ impl Gate {
 
     fn origin(&self, caller: &Caller) -> Origin {
         let call_id = format!("{}-{}", self.ids.0, self.ids.1.fetch_add(1, Relaxed));
-        Origin { actor: caller.via.actor(), principal: caller.principal.clone(), claim: caller.claim.clone(), call_id }
+        Origin {
+            actor: caller.via.actor(),
+            principal: caller.principal.clone(),
+            claim: caller.claim.clone(),
+            call_id,
+            connection: caller.connection,
+        }
     }
 
     async fn answer(
@@ -204,13 +210,14 @@ impl Gate {
             caller.check_write_permission(&context.settings)?;
         }
         let target = target?;
+        let patience = Duration::from_millis(arguments["timeout_ms"].as_u64().unwrap_or(tools::LONGEST_WAIT_MS));
         let checked = arguments::check(tool, arguments)?;
         let (digest, run) = (checked.digest(tool, &context.call), (tool.parse)(checked.own)?);
         let _place = self.take_place(&caller.principal)?;
         context.handle = self.open_target(tool, target).await?;
         (attempt.device, attempt.admitted) = (context.handle.clone(), true);
         if let Some((handle, (key, digest))) = context.handle.as_ref().zip(context.call.ledger_key().zip(digest)) {
-            match handle.device().claim(&context.call, key, digest).await? {
+            match handle.device().claim(&context.call, key, digest, patience).await? {
                 Claim::Fresh(fresh) => attempt.fresh = Some(fresh),
                 Claim::Repeat(first) => return replayed(first),
             }
@@ -256,7 +263,7 @@ fn with_effect(mut error: Error, call: &Call) -> Error {
     error = error.with("effect", call.effect()).with("bytes_written", write.bytes_written);
     if call.write().is_some() {
         error.details.entry("cursor").or_insert(write.cursor.into());
-        return error.with("write_id", call.write_id()).with("phase", write.phase);
+        return error.with("write_cursor", write.cursor).with("write_id", call.write_id()).with("phase", write.phase);
     }
     error.with("phase", "failed")
 }

@@ -7,7 +7,7 @@ use dutbroker_actors::call::Call;
 use dutbroker_actors::directory::Handle;
 use dutbroker_actors::error::excerpt;
 use dutbroker_actors::events::{Body, CallRecord};
-use dutbroker_actors::writes::Fresh;
+use dutbroker_actors::writes::{Effect, Fresh};
 use dutbroker_actors::{Code, Error, Result};
 use metrics::{counter, histogram};
 use parking_lot::Mutex;
@@ -96,13 +96,16 @@ impl Gate {
             code,
             effect: tool.access.may_change().then(|| call.effect()),
             duration_us: began.elapsed().as_micros() as u64,
-            answer: fresh.as_ref().map(|_| answer.envelope.clone()),
+            answer: fresh
+                .as_ref()
+                .filter(|_| code.is_none() || call.effect() != Effect::None)
+                .map(|_| answer.envelope.clone()),
         };
         let journal =
             device.as_ref().filter(|_| admitted).map_or(&self.farm.journal, |handle| &handle.device().journal);
         let seq = journal.append(Body::Call(record.into()), Some(&call.origin));
         if let Some(fresh) = fresh {
-            fresh.answered(seq).await;
+            fresh.answered(seq, code.is_none()).await;
         }
         let news =
             device.filter(|_| admitted).map(|handle| handle.device().take_news(&call.origin)).unwrap_or_default();

@@ -16,6 +16,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::Value;
 use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
@@ -84,7 +85,9 @@ impl Endpoint {
     }
 
     pub async fn handle(&self, caller: Arc<Caller>, mut parts: Parts, body: Bytes) -> Response {
-        let visitor = Visitor { caller, session: parts.headers.remove(SESSION_ID), calls: self.calls.clone() };
+        let (mut caller, session) = (Arc::unwrap_or_clone(caller), parts.headers.remove(SESSION_ID));
+        caller.connection = session.as_ref().map_or(0, |id| BuildHasherDefault::<DefaultHasher>::new().hash_one(id));
+        let visitor = Visitor { caller: caller.into(), session, calls: self.calls.clone() };
         let mentions = |word: &str| memmem::find(&body, word.as_bytes()).is_some();
         let opens_session = visitor.session.is_none() && mentions("\"initialize\"");
         if mentions("cancelled\"") {

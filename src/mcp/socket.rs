@@ -30,6 +30,7 @@ pub async fn serve_connection(gate: Arc<Gate>, stream: UnixStream) -> anyhow::Re
     writer.write_all(WELCOME).await?;
     let mut caller = Caller::new(OWNER, Role::Admin, Via::McpStdio);
     (caller.claim, caller.overrides) = (hello.name.map(|name| excerpt(&name).into()), hello.overrides);
+    caller.connection = u64::from_le_bytes(dutbroker_actors::random_bytes());
     let (caller, gone) = (Arc::new(caller), CancellationToken::new());
     let _at_end = gone.clone().drop_guard();
     let lines = Lines::new(gate.clone(), caller.clone(), reader, writer, gone.clone());

@@ -20,7 +20,7 @@ pub use reference::reference;
 use std::sync::LazyLock;
 
 /// The longest that any call may wait.
-const LONGEST_WAIT_MS: u64 = 3_600_000;
+pub const LONGEST_WAIT_MS: u64 = 3_600_000;
 
 /// For `#[serde(default = "number::<5>")]`.
 const fn number<const N: usize>() -> usize {

@@ -15,7 +15,8 @@ pub fn of<A: Arguments>() -> Map<String, Value> {
     }
     properties.extend(own["properties"].as_object().cloned().unwrap_or_default());
     if A::TOOL.access.may_change() {
-        let write_id = json!({"type": "string", "minLength": 1, "maxLength": 128, "description": "Makes a retry safe"});
+        let write_id =
+            json!({"type": "string", "minLength": 1, "maxLength": 128, "description": "Random; makes a retry safe"});
         properties.extend([("write_id".into(), write_id), ("lease".into(), json!({"type": "string"}))]);
     }
     let mut schema = Map::from_iter([("type".into(), "object".into()), ("properties".into(), properties.into())]);

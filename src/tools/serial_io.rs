@@ -68,7 +68,7 @@ pub struct SendBytes {
 struct Written<'a> {
     write_id: &'a str,
     #[serde(flatten)]
-    status: WriteStatus,
+    status: serde_json::Map<String, Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     write_cursor: Option<u64>,
     /// Its `cursor` takes the place of the write's.
@@ -78,7 +78,7 @@ struct Written<'a> {
 
 fn written(context: &Context, status: WriteStatus, matched: Option<Matched>) -> Result<Reply> {
     let write_cursor = matched.as_ref().map(|_| status.cursor);
-    Reply::with(Written { write_id: context.call.write_id(), status, write_cursor, matched })
+    Reply::with(Written { write_id: context.call.write_id(), status: status.shown(), write_cursor, matched })
 }
 
 impl Arguments for SendBytes {
@@ -234,6 +234,9 @@ pub struct Expect {
     max_chars: usize,
     /// Sent the moment it matches, e.g. to stop autoboot
     respond: Option<String>,
+    /// Mask `respond`
+    #[serde(default)]
+    secret: bool,
 }
 
 impl Arguments for Expect {
@@ -262,7 +265,7 @@ impl Arguments for Expect {
                 .because("Give exactly one of `pattern`, `patterns` and `data_base64`, or `silence_ms` alone.")),
         };
         let wait = WaitSpec { pattern: pattern?.into(), timeout, max_chars: self.max_chars };
-        let respond = self.respond.map(|text| outgoing(text.into(), false, None)).transpose()?;
+        let respond = self.respond.map(|text| outgoing(text.into(), self.secret, None)).transpose()?;
         match context.uart().wait(&context.call, self.after_seq, wait, respond).await? {
             (matched, Some(sent)) => written(&context, sent.status, Some(matched)),
             (matched, None) => Reply::with(matched),

@@ -22,7 +22,7 @@ impl Arguments for Status {
     };
 
     async fn run(self, context: Context) -> Result<Reply> {
-        Reply::with(context.device().write_status(&context.caller.principal, &self.write_id)?)
+        Reply::with(context.device().write_status(&context.caller.principal, &self.write_id)?.shown())
     }
 }
 
@@ -42,6 +42,8 @@ impl Arguments for Cancel {
 
     async fn run(self, context: Context) -> Result<Reply> {
         let caller = &context.caller;
-        Reply::with(context.device().cancel_write(&caller.principal, caller.role == Role::Admin, &self.write_id).await?)
+        Reply::with(
+            context.device().cancel_write(&caller.principal, caller.role == Role::Admin, &self.write_id).await?.shown(),
+        )
     }
 }

@@ -21,12 +21,23 @@ pub struct Board {
 
 impl Board {
     pub fn plug(link: &Path) -> Self {
+        Self::open(link, true)
+    }
+
+    /// With a terminal's echo and line editing.
+    pub fn plug_cooked(link: &Path) -> Self {
+        Self::open(link, false)
+    }
+
+    fn open(link: &Path, raw: bool) -> Self {
         let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
         unlockpt(&master).unwrap();
         let node = PathBuf::from(ptsname(&master, Vec::new()).unwrap().into_string().unwrap());
         let port = rustix::fs::open(&node, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty()).unwrap();
         let mut modes = tcgetattr(&port).unwrap();
-        modes.make_raw();
+        if raw {
+            modes.make_raw();
+        }
         tcsetattr(&port, OptionalActions::Now, &modes).unwrap();
         std::os::unix::fs::symlink(&node, link).unwrap();
         Self { master: master.into(), port: port.into(), link: link.into(), node }

@@ -3,11 +3,13 @@
 mod board;
 mod lab;
 mod stdio;
+mod wire;
 
 pub use board::Board;
 pub use lab::Lab;
 pub use serde_json::{Value, json};
 pub use stdio::Stdio;
+pub use wire::{Pump, Shell, Terminal};
 
 use std::process::{Child, Output};
 use std::time::{Duration, Instant};

@@ -2,7 +2,7 @@
 
 use super::EventReader;
 use super::segment::Segment;
-use crate::events::{Body, Event};
+use crate::events::{Body, Event, Scope};
 use crate::text::{Cleaner, Text};
 use serde_json::json;
 use std::io::{self, Write};
@@ -37,12 +37,12 @@ pub fn export(folder: &Path, format: ExportFormat, output: &mut impl Write) -> i
     if let ExportFormat::Jsonl = format {
         return segments.iter().try_for_each(|segment| copy_records(segment, output)).map(|()| 0);
     }
-    let mut next = segments.first().filter(|first| first.index == 1).map_or(0, |first| first.after_seq) + 1;
-    let (mut reader, mut missing) = (EventReader::after(folder, 0)?, 0);
+    let origin = segments.first().filter(|first| first.index == 1).map_or(0, |first| first.after_seq);
+    let scope = if let ExportFormat::Asciicast = format { Scope::All } else { Scope::Heard };
+    let (mut reader, mut missing, mut lost_until) = (EventReader::after(folder, scope, origin)?, 0, 0);
     let (mut cleaner, mut cast) = (Cleaner::default(), Cast::default());
     while let Some(event) = reader.next()? {
-        missing += usize::from(event.seq != next || matches!(event.body, Body::Gap { .. }));
-        next = event.last_seq() + 1;
+        missing += usize::from(std::mem::replace(&mut lost_until, reader.lost_until) != lost_until);
         match (format, event.received()) {
             (ExportFormat::Asciicast, _) => cast.add(&event, output)?,
             (ExportFormat::Text, Some(bytes)) => {

@@ -91,6 +91,13 @@ pub fn split_seq(line: &[u8]) -> Option<(u64, &[u8])> {
     Some((str::from_utf8(digits).ok()?.parse().ok()?, rest))
 }
 
+/// `rest` is what `split_seq` left of a line.
+pub fn is_kind(rest: &[u8], kind: &str) -> bool {
+    rest.strip_prefix(b",\"kind\":\"")
+        .and_then(|rest| rest.strip_prefix(kind.as_bytes()))
+        .is_some_and(|rest| rest.starts_with(b"\""))
+}
+
 /// The last number in use once `line` has been written.
 pub fn last_seq(line: &[u8]) -> Option<u64> {
     match frame(line) {

@@ -54,7 +54,8 @@ impl Segment {
                 scan.hash = header.previous;
                 scan.header = Some(header);
             }
-            let Some(hash) = scan.hash.check(line) else {
+            let sealed = matches!(record::frame(&scan.last), Some(Frame::Seal { .. }));
+            let Some(hash) = scan.hash.check(line).filter(|_| !sealed) else {
                 scan.rest = line.to_vec();
                 // An unfinished line may be one that the broker is writing at this moment.
                 if line.ends_with(b"\n") {

@@ -53,6 +53,28 @@ struct Scanned {
 
 /// `pinned` is a checkpoint that was kept elsewhere. Its key is then the only one trusted.
 pub fn verify(layout: &Layout, pinned: Option<&Checkpoint>) -> io::Result<Report> {
+    let pruned = || {
+        Ok::<u64, io::Error>(
+            Checkpoint::load(layout)?
+                .iter()
+                .flat_map(|saved| saved.heads.values())
+                .map(|head| head.pruned)
+                .fold(0, u64::wrapping_add),
+        )
+    };
+    // Retention in a running broker can delete a segment under a pass.
+    for _ in 0..4 {
+        let before = pruned()?;
+        match verify_once(layout, pinned) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Ok(report) if !report.faults.is_empty() && pruned()? != before => {}
+            outcome => return outcome,
+        }
+    }
+    verify_once(layout, pinned)
+}
+
+fn verify_once(layout: &Layout, pinned: Option<&Checkpoint>) -> io::Result<Report> {
     let (mut report, mut signed, saved) = (Report::default(), Signed::default(), Checkpoint::load(layout)?);
     let own_key = load_key(layout)?.map(|key| key.verifying_key().to_bytes());
     let key = pinned.map(|pinned| pinned.public_key).or(own_key).or(saved.as_ref().map(|saved| saved.public_key));
@@ -81,7 +103,14 @@ pub fn verify(layout: &Layout, pinned: Option<&Checkpoint>) -> io::Result<Report
     let names = scanned.keys().chain(signed.0.keys()).chain(pinned.into_iter().flat_map(|heads| heads.keys()));
     for name in names.collect::<BTreeSet<_>>() {
         let heads = signed.0.get(name).into_iter().flat_map(|heads| heads.values());
-        let heads: Vec<&Head> = heads.chain(pinned.and_then(|heads| heads.get(name))).collect();
+        let pin = pinned.and_then(|heads| heads.get(name));
+        // Or whoever has the key could get rid of any history by signing that it was pruned.
+        if pin.is_some_and(|pin| heads.clone().any(|head| head.pruned >= pin.segment)) {
+            report.faults.push(format!(
+                "{name}: what the given checkpoint covers has been pruned, so it proves nothing; use a newer one"
+            ));
+        }
+        let heads: Vec<&Head> = heads.chain(pin).collect();
         report.check_chain(name, &layout.chain(name), scanned.get(name).map_or(&[], Vec::as_slice), &heads)?;
     }
     Ok(report)
@@ -108,8 +137,8 @@ fn scan_one(segment: Segment, key: &[u8; 32]) -> io::Result<Scanned> {
     let (mut signed, mut findings, mut number) = (Signed::default(), Report::default(), 0);
     let scan = segment.scan(None, |line| {
         number += 1;
-        let is = |kind: &str| record::split_seq(line).is_some_and(|(_, rest)| rest.starts_with(kind.as_bytes()));
-        if !is(",\"kind\":\"checkpoint\"") && !is(",\"kind\":\"gap\"") {
+        let is = |kind: &str| record::split_seq(line).is_some_and(|(_, rest)| record::is_kind(rest, kind));
+        if !is("checkpoint") && !is("gap") {
             return;
         }
         let place = format!("{}, record {number}", segment.path.display());
@@ -137,7 +166,8 @@ impl Report {
             self.faults.extend_from_slice(&this.findings.faults);
             let fault = start_fault(name, this, place.checked_sub(1).map(|previous| &segments[previous]), pruned);
             self.faults.extend(fault.map(|fault| format!("{}, record 1: {fault}", this.segment.path.display())));
-            self.check_end(this, segments.get(place + 1));
+            // A crash can leave a segment without its header, which then declares nothing.
+            self.check_end(this, segments.get(place + 1).filter(|next| next.scan.records > 0));
         }
         for head in heads.iter().filter(|head| head.segment > pruned) {
             self.faults.extend(head_fault(folder, segments, head)?);

@@ -19,7 +19,7 @@ const LONGEST_PROMPT: usize = 200;
 const PROMPT_STAYS: Duration = Duration::from_millis(30);
 
 static PASSWORD_PROMPT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?:(?i-u:pass ?(?:word|phrase|code)|\bpin\b)|密码|口令).*[:：>] ?$").expect("it is valid")
+    Regex::new(r"(?:(?i-u:pass ?(?:word|phrase|code)|\bpin\b)|密码|口令)(?:.*[:：>] ?| for .*)?$").expect("it is valid")
 });
 /// Commands after which a banner is no surprise.
 static RESTARTING: LazyLock<Regex> = LazyLock::new(|| {
@@ -55,6 +55,9 @@ struct Listener {
     /// The last prompt that stayed, and whose it was.
     known: Option<(Arc<Profile>, Vec<u8>)>,
     typed: Vec<u8>,
+    /// The last line that had any text asked for a password, and Enter has not been pressed since it began.
+    password_is_due: bool,
+    entered_on_line: bool,
     command: Option<Command>,
     clock: Option<Clock>,
     /// Of the last stamp on this line: whether it is new, and whether it is older than one that was live.
@@ -78,6 +81,8 @@ impl Console {
             prompt: None,
             known: None,
             typed: Vec::new(),
+            password_is_due: false,
+            entered_on_line: false,
             command: None,
             clock: None,
             stamp: None,
@@ -106,6 +111,8 @@ impl Console {
         let Listener { device, rules, preferred, .. } = &self.listener;
         let fresh = Self::new(device, rules.clone(), preferred.clone());
         let old = std::mem::replace(self, fresh);
+        // The board may well be waiting for its password still, and to mask one line too many does no harm.
+        self.listener.password_is_due = old.asks_for_password();
         (self.recent, self.listener.faults.upsets) = (old.recent, old.listener.faults.upsets);
     }
 
@@ -256,9 +263,12 @@ impl Console {
     }
 
     pub fn asks_for_password(&self) -> bool {
-        let line = self.line();
-        PASSWORD_PROMPT.is_match(&line[line.len().saturating_sub(LONGEST_PROMPT)..])
+        if self.line().is_empty() { self.listener.password_is_due } else { is_password_prompt(self.line()) }
     }
+}
+
+fn is_password_prompt(line: &[u8]) -> bool {
+    PASSWORD_PROMPT.is_match(&line[line.len().saturating_sub(LONGEST_PROMPT)..])
 }
 
 impl Listener {
@@ -298,6 +308,7 @@ impl Listener {
     fn press(&mut self, key: u8) {
         match key {
             b'\r' | b'\n' => {
+                (self.password_is_due, self.entered_on_line) = (false, true);
                 let typed = std::mem::take(&mut self.typed);
                 self.begin_command(&typed);
             }
@@ -332,6 +343,10 @@ impl Listener {
         {
             self.faults.prompted(profile.state, self.now);
             self.known = Some((profile, line.into()));
+        }
+        let entered = std::mem::take(&mut self.entered_on_line);
+        if !line.is_empty() {
+            self.password_is_due = !entered && line.trim_ascii_end().ends_with(b":") && is_password_prompt(line);
         }
         // What was recalled from a shell's history shows only in the echo.
         let echoed =

@@ -118,6 +118,9 @@ pub struct Origin {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<String>,
     pub call_id: String,
+    /// Tells apart the agents of one principal, where the transport can.
+    #[serde(skip)]
+    pub connection: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -191,12 +194,33 @@ pub struct Chunk {
     pub arrivals: Vec<(u32, u32)>,
 }
 
+/// Which events a reader needs. It may be given others too.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    All,
+    /// Received bytes, and what interrupts them.
+    Heard,
+}
+
+impl Scope {
+    pub(crate) const HEARD_KINDS: [&str; 3] = ["rx", "state", "gap"];
+}
+
 impl Event {
+    pub(super) fn is_heard(&self) -> bool {
+        matches!(self.body, Body::Rx(_) | Body::State { .. } | Body::Gap { .. })
+    }
+
     pub fn received(&self) -> Option<&Bytes> {
         match &self.body {
             Body::Rx(chunk) => Some(&chunk.data.0),
             _ => None,
         }
+    }
+
+    /// The last number that a gap stands for.
+    pub(crate) fn gap_end(&self) -> Option<u64> {
+        if let Body::Gap { to, .. } = self.body { Some(to) } else { None }
     }
 
     /// The last number that the event takes.

@@ -1,6 +1,7 @@
 //! Reads a device's events from any cursor: from the ring where it can, from the audit files where it must.
 
-use super::{Body, Event, Journal, ring};
+use super::ring::Ring;
+use super::{Body, Event, Journal, Scope, ring};
 use crate::audit::{EventReader, walk_back};
 use crate::error::{Code, Result};
 use crate::text::{Cleaner, Text};
@@ -15,6 +16,7 @@ const LEAD_IN_BYTES: usize = crate::text::LONGEST_SEQUENCE;
 
 pub struct Follower {
     journal: Arc<Journal>,
+    scope: Scope,
     cursor: u64,
     disk: Option<EventReader>,
     /// The last number that turned out to be gone.
@@ -22,8 +24,8 @@ pub struct Follower {
 }
 
 impl Follower {
-    pub fn new(journal: &Arc<Journal>, cursor: u64) -> Self {
-        Self { journal: journal.clone(), cursor: cursor.max(journal.origin), disk: None, lost_until: 0 }
+    pub fn new(journal: &Arc<Journal>, scope: Scope, cursor: u64) -> Self {
+        Self { journal: journal.clone(), scope, cursor: cursor.max(journal.origin), disk: None, lost_until: 0 }
     }
 
     pub fn cursor(&self) -> u64 {
@@ -40,52 +42,45 @@ impl Follower {
         self.journal.grown_past(self.cursor).await;
     }
 
-    /// The next events, or none when it has caught up. Dropping the future consumes nothing.
-    pub async fn next_page(&mut self) -> Result<Vec<Arc<Event>>> {
-        let floor = match self.journal.ring(|ring| match ring.floor() {
-            floor if floor > self.cursor => Err(floor),
-            _ => Ok(ring.page(self.cursor, PAGE_BYTES)),
-        }) {
-            Ok(page) => {
-                self.disk = None;
-                return Ok(self.consume(page));
+    /// The next events, or `None` when it has caught up. Dropping the future consumes nothing.
+    pub async fn next_page(&mut self) -> Result<Option<Vec<Arc<Event>>>> {
+        let (start, scope) = (self.cursor, self.scope);
+        let from_ring = |ring: &Ring, cursor| (ring.page(scope, cursor, PAGE_BYTES), ring.floor(Scope::All));
+        let (page, evicted) = match self
+            .journal
+            .ring(|ring| Some(ring.floor(scope)).filter(|&floor| floor > start).ok_or_else(|| from_ring(ring, start)))
+        {
+            Err(cached) => cached,
+            Ok(floor) => {
+                let page = self.page_from_disk().await?;
+                if self.cursor == start {
+                    (self.cursor, self.lost_until) = (floor, floor);
+                }
+                return Ok(Some(page));
             }
-            Err(floor) => floor,
         };
-        let mut page = self.page_from_disk().await?;
-        if page.is_empty() {
-            page = self.journal.ring(|ring| ring.page(floor, PAGE_BYTES));
-        }
-        Ok(self.consume(page))
+        self.disk = None;
+        self.lost_until = page.iter().rev().find_map(|event| event.gap_end()).unwrap_or(self.lost_until);
+        self.cursor = page.last().map_or(start.max(evicted), |last| last.last_seq());
+        Ok((self.cursor > start).then_some(page))
     }
 
     async fn page_from_disk(&mut self) -> Result<Vec<Arc<Event>>> {
-        let (folder, cursor, reader) = (self.journal.folder.clone(), self.cursor, self.disk.take());
+        let (folder, scope, cursor, reader) = (self.journal.folder.clone(), self.scope, self.cursor, self.disk.take());
         let (reader, page) = on_disk(move || {
-            let mut reader = reader.map_or_else(|| EventReader::after(&folder, cursor), Ok)?;
+            let mut reader = reader.map_or_else(|| EventReader::after(&folder, scope, cursor), Ok)?;
             let mut page = reader.page(PAGE_BYTES)?;
-            if page.is_empty() {
+            if reader.cursor == cursor {
                 // Segments may have been added since the reader listed them.
-                reader = EventReader::after(&folder, cursor)?;
+                reader = EventReader::after(&folder, scope, cursor)?;
                 page = reader.page(PAGE_BYTES)?;
             }
             Ok((reader, page))
         })
         .await?;
+        (self.cursor, self.lost_until) = (reader.cursor, self.lost_until.max(reader.lost_until));
         self.disk = Some(reader);
         Ok(page.into_iter().map(|event| ring::after(Arc::new(event), cursor)).collect())
-    }
-
-    fn consume(&mut self, page: Vec<Arc<Event>>) -> Vec<Arc<Event>> {
-        for event in &page {
-            match event.body {
-                Body::Gap { to, .. } => self.lost_until = to,
-                _ if event.seq > self.cursor + 1 => self.lost_until = event.seq - 1,
-                _ => {}
-            }
-            self.cursor = event.last_seq();
-        }
-        page
     }
 }
 
@@ -100,22 +95,23 @@ impl Journal {
     /// Walks back from `cursor` until `visit` names a place to start. Stops early after some megabytes on disk.
     pub(crate) async fn rewind(
         &self,
+        scope: Scope,
         cursor: u64,
         mut visit: impl FnMut(&Event) -> Option<u64> + Send + 'static,
     ) -> Result<u64> {
-        match self.ring(|ring| ring.walk_back(cursor, &mut visit).ok_or(ring.floor().min(cursor))) {
+        match self.ring(|ring| ring.walk_back(scope, cursor, &mut visit).ok_or(ring.floor(scope).min(cursor))) {
             Ok(start) => Ok(start),
             Err(floor) if floor <= self.origin => Ok(floor),
             Err(floor) => {
                 let folder = self.folder.clone();
-                on_disk(move || walk_back(&folder, floor, visit)).await
+                on_disk(move || walk_back(&folder, scope, floor, visit)).await
             }
         }
     }
 
     /// The cursor from which `wanted` received bytes lead up to `cursor`.
     pub(crate) async fn bytes_before(&self, cursor: u64, mut wanted: usize) -> Result<u64> {
-        self.rewind(cursor, move |event| {
+        self.rewind(Scope::Heard, cursor, move |event| {
             let length = received_until(event, cursor)?.len();
             let surplus = length.checked_sub(wanted);
             wanted = wanted.saturating_sub(length);
@@ -137,11 +133,7 @@ impl Journal {
             let line = memchr::memrchr(b'\n', &bytes[reach..]).map(|newline| reach + newline + 1);
             line.or((budget == 0).then_some(reach)).map(|offset| event.seq - 1 + offset as u64)
         };
-        // A port that is idle but polled has no received bytes left in its ring, and is not worth a trip to the disk.
-        match self.ring(|ring| (ring.floor() < cursor).then(|| ring.walk_back(cursor, visit).unwrap_or(ring.floor()))) {
-            Some(start) => Ok(start),
-            None => self.rewind(cursor, visit).await,
-        }
+        self.rewind(Scope::Heard, cursor, visit).await
     }
 }
 
@@ -158,12 +150,12 @@ pub struct TextStream {
 
 impl TextStream {
     pub async fn clean(journal: &Arc<Journal>, start: u64) -> Result<Self> {
-        let follower = Follower::new(journal, journal.line_start(start).await?);
+        let follower = Follower::new(journal, Scope::Heard, journal.line_start(start).await?);
         Ok(Self { follower, start, cleaner: Some(Cleaner::default()) })
     }
 
     pub fn raw(journal: &Arc<Journal>, start: u64) -> Self {
-        Self { follower: Follower::new(journal, start), start, cleaner: None }
+        Self { follower: Follower::new(journal, Scope::Heard, start), start, cleaner: None }
     }
 
     pub fn cursor(&self) -> u64 {
@@ -177,11 +169,11 @@ impl TextStream {
     /// Adds the next page to `text`. Returns false when there was none.
     pub async fn extend(&mut self, text: &mut Text) -> Result<bool> {
         let page = self.follower.next_page().await?;
-        page.iter().for_each(|event| self.decode(event, text));
-        Ok(!page.is_empty())
+        page.iter().flatten().for_each(|event| self.decode(event, text));
+        Ok(page.is_some())
     }
 
-    pub fn decode(&mut self, event: &Event, text: &mut Text) {
+    fn decode(&mut self, event: &Event, text: &mut Text) {
         match (&event.body, &mut self.cleaner) {
             (Body::Rx(chunk), None) => text.push(&chunk.data.0, event.last_seq()),
             (Body::Rx(chunk), Some(cleaner)) => {

@@ -1,6 +1,6 @@
 //! A page of a device's history as the frames of a binary protocol, and waiting for the silence that ends a burst.
 
-use super::{Content, Follower, Journal, Page, ReadLimits, TextStream};
+use super::{Content, Follower, Journal, Page, ReadLimits, Scope, TextStream};
 use crate::error::Result;
 use crate::framing::Framing;
 use crate::text::Text;
@@ -44,16 +44,16 @@ pub async fn await_silence(
     silence: Duration,
     until: Instant,
 ) -> Result<bool> {
-    let mut follower = Follower::new(journal, journal.check_cursor(after.unwrap_or(journal.head()))?);
+    let mut follower = Follower::new(journal, Scope::Heard, journal.check_cursor(after.unwrap_or(journal.head()))?);
     let mut heard = after.is_none().then(Instant::now);
     loop {
         let page = follower.next_page().await?;
-        if page.iter().any(|event| event.received().is_some()) {
+        if page.iter().flatten().any(|event| event.received().is_some()) {
             heard = Some(Instant::now());
         }
         let quiet = heard.map(|heard| heard + silence).filter(|&quiet| quiet <= until);
         let is_over = Instant::now() >= quiet.unwrap_or(until);
-        if is_over && (page.is_empty() || quiet.is_none()) {
+        if is_over && (page.is_none() || quiet.is_none()) {
             return Ok(quiet.is_some());
         }
         let _ = timeout_at(quiet.unwrap_or(until), follower.ready()).await;

@@ -1,7 +1,7 @@
 //! A device's event log as its actors share it. It outlives them, so history survives a panic.
 
 use super::ring::{BACKLOG_BYTES, Ring};
-use super::{Body, Event, GapCause, Origin};
+use super::{Body, Event, GapCause, Origin, Scope};
 use crate::audit::Resume;
 use crate::error::{Code, Result};
 use crate::os::monotonic_us;
@@ -186,8 +186,8 @@ impl Journal {
         let mut state = self.state.lock();
         state.ring.close_chunk();
         let ring = &state.ring;
-        let mut events = ring.page(recorded, 1 << 20);
-        let (from, to) = (recorded + 1, ring.floor());
+        let mut events = ring.page(Scope::All, recorded, 1 << 20);
+        let (from, to) = (recorded + 1, ring.floor(Scope::All));
         let explained = events.first().is_some_and(|first| matches!(first.body, Body::Gap { .. }));
         if from <= to && !explained {
             let gap = Body::Gap { from, to, cause: GapCause::AuditUnavailable };

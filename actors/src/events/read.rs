@@ -1,6 +1,6 @@
 //! One bounded page of a device's history.
 
-use super::{Body, Event, Follower, Journal, TextStream};
+use super::{Body, Event, Follower, Journal, Scope, TextStream};
 use crate::error::Result;
 use crate::text::Text;
 use schemars::JsonSchema;
@@ -58,7 +58,7 @@ pub async fn read(
         (None, _) => journal.bytes_before(head, limits.bytes).await?,
     };
     match format {
-        Format::Events => events(Follower::new(journal, start), limits, until).await,
+        Format::Events => events(Follower::new(journal, Scope::All, start), limits, until).await,
         Format::Text => received(TextStream::clean(journal, start).await?, |text| fit(text, limits), until).await,
         _ => received(TextStream::raw(journal, start), |text| text.len().min(limits.bytes), until).await,
     }
@@ -119,22 +119,27 @@ async fn newest_events(journal: &Journal, head: u64, mut left: ReadLimits) -> Re
         let skipped = if event.received().is_some() { surplus as u64 } else { 0 };
         (left.events == 0 || left.bytes == 0).then(|| event.seq - 1 + skipped)
     };
-    journal.rewind(head, newest).await
+    journal.rewind(Scope::All, head, newest).await
 }
 
 async fn events(mut follower: Follower, limits: ReadLimits, until: Instant) -> Result<Page> {
     // Two callers that poll would otherwise wake each other, and themselves, for ever.
     let is_news = |event: &Arc<Event>| !matches!(&event.body, Body::Call(call) if call.tool == "serial_read");
     let (start, mut events, mut room, mut more) = (follower.cursor(), Vec::new(), limits.bytes, false);
+    let mut passed_over = 0;
     while !more {
-        let page = follower.next_page().await?;
-        if page.is_empty() && (events.iter().any(is_news) || timeout_at(until, follower.ready()).await.is_err()) {
-            break;
-        }
-        for mut event in page {
-            more |= events.len() == limits.events || room == 0;
-            if more {
+        let Some(page) = follower.next_page().await? else {
+            if passed_over > 0 || events.iter().any(is_news) || timeout_at(until, follower.ready()).await.is_err() {
                 break;
+            }
+            continue;
+        };
+        for mut event in page {
+            if events.len() == limits.events || room == 0 {
+                // Each page adds the record of its own read, which must not make for another page.
+                passed_over += 1;
+                more |= is_news(&event) || passed_over > 1000;
+                continue;
             }
             if event.received().is_some_and(|bytes| bytes.len() > room) {
                 (event, more) = (Arc::new(event.slice(0..room)), true);

@@ -6,7 +6,7 @@
 //! ```
 //! The ring is a cache of the audit and also its queue: what is not written yet stays, up to `BACKLOG_BYTES`.
 
-use super::{Body, Chunk, Event, Origin, SCHEMA_VERSION};
+use super::{Body, Chunk, Event, Origin, SCHEMA_VERSION, Scope};
 use bytes::Bytes;
 use jiff::Timestamp;
 use std::collections::VecDeque;
@@ -15,6 +15,8 @@ use std::sync::Arc;
 const CACHE_BYTES: usize = 64 << 10;
 const CACHE_EVENTS: usize = 256;
 pub const BACKLOG_BYTES: usize = 4 << 20;
+/// What was received stays, up to this much, however many other events have come since.
+const HEARD_BYTES: usize = 40 << 10;
 const CHUNK_BYTES: usize = 64 << 10;
 const CHUNK_US: u64 = 1_000_000;
 /// Reads closer together than this share one arrival time.
@@ -22,6 +24,11 @@ const ARRIVAL_MS: u32 = 5;
 
 pub struct Ring {
     events: VecDeque<Arc<Event>>,
+    /// Evicted events that readers of received bytes need, and the cursor after which none of those is missing.
+    heard: VecDeque<Arc<Event>>,
+    heard_floor: u64,
+    /// The weight of such events, here and in `events`.
+    heard_weight: usize,
     open: Option<Event>,
     open_bytes: Vec<u8>,
     open_arrivals: Vec<(u32, u32)>,
@@ -39,6 +46,9 @@ impl Ring {
     pub fn after(head: u64, session_id: Arc<str>) -> Self {
         Self {
             events: VecDeque::new(),
+            heard: VecDeque::new(),
+            heard_floor: head,
+            heard_weight: 0,
             open: None,
             open_bytes: Vec::new(),
             open_arrivals: Vec::new(),
@@ -56,9 +66,9 @@ impl Ring {
         self.head
     }
 
-    /// Every event after this number is in the ring.
-    pub fn floor(&self) -> u64 {
-        self.floor
+    /// Every event of `scope` after this number is in the ring.
+    pub fn floor(&self, scope: Scope) -> u64 {
+        if scope == Scope::All { self.floor } else { self.heard_floor }
     }
 
     /// The weight of what the audit has not written.
@@ -117,6 +127,7 @@ impl Ring {
     fn keep(&mut self, event: Event) {
         self.weight += event.weight();
         self.backlog += event.weight();
+        self.heard_weight += if event.is_heard() { event.weight() } else { 0 };
         self.events.push_back(Arc::new(event));
         self.evict();
     }
@@ -124,12 +135,16 @@ impl Ring {
     fn evict(&mut self) {
         while self.weight > CACHE_BYTES || self.events.len() > CACHE_EVENTS {
             let (written, overflowing) = (self.written, self.backlog > BACKLOG_BYTES);
-            let Some(oldest) = self.events.pop_front_if(|oldest| overflowing || oldest.seq <= written) else { return };
+            let Some(oldest) = self.events.pop_front_if(|oldest| overflowing || oldest.seq <= written) else { break };
             self.weight -= oldest.weight();
             self.floor = oldest.last_seq();
             if oldest.seq > written {
                 self.backlog -= oldest.weight();
             }
+            self.heard.extend(oldest.is_heard().then_some(oldest));
+        }
+        while let Some(oldest) = self.heard.pop_front_if(|oldest| self.heard_weight - oldest.weight() >= HEARD_BYTES) {
+            (self.heard_weight, self.heard_floor) = (self.heard_weight - oldest.weight(), oldest.last_seq());
         }
     }
 
@@ -148,9 +163,11 @@ impl Ring {
     }
 
     /// The events after `cursor` that the ring holds, up to about `budget` of weight. The first is cut at the cursor.
-    pub fn page(&self, cursor: u64, budget: usize) -> Vec<Arc<Event>> {
+    pub fn page(&self, scope: Scope, cursor: u64, budget: usize) -> Vec<Arc<Event>> {
         let (mut page, mut weight) = (Vec::new(), 0);
-        for event in self.events.range(self.index_after(cursor)..) {
+        let heard =
+            self.heard.range(self.heard.partition_point(|event| scope == Scope::All || event.last_seq() <= cursor)..);
+        for event in heard.chain(self.events.range(self.index_after(cursor)..)) {
             if weight >= budget {
                 return page;
             }
@@ -162,10 +179,12 @@ impl Ring {
     }
 
     /// Shows `visit` the events that begin at or before `cursor`, newest first, until it returns a value.
-    pub fn walk_back<T>(&self, cursor: u64, mut visit: impl FnMut(&Event) -> Option<T>) -> Option<T> {
+    pub fn walk_back<T>(&self, scope: Scope, cursor: u64, mut visit: impl FnMut(&Event) -> Option<T>) -> Option<T> {
         let open = self.open.as_ref().filter(|open| open.seq <= cursor).and_then(|_| self.open_after(0));
         let closed = self.events.range(..self.events.partition_point(|event| event.seq <= cursor));
-        open.iter().chain(closed.rev().map(|event| &**event)).find_map(&mut visit)
+        let heard =
+            self.heard.range(..self.heard.partition_point(|event| scope == Scope::Heard && event.seq <= cursor));
+        open.iter().chain(heard.chain(closed).rev().map(|event| &**event)).find_map(&mut visit)
     }
 }
 
@@ -227,7 +246,7 @@ mod tests {
             }
             let mut cursor = start.index(model.len() + 1);
             while cursor < model.len() {
-                for event in ring.page(cursor as u64, budget) {
+                for event in ring.page(Scope::All, cursor as u64, budget) {
                     prop_assert_eq!(event.seq, cursor as u64 + 1);
                     let slots = &model[cursor..event.last_seq() as usize];
                     let bytes: Option<Vec<u8>> = slots.iter().map(|slot| slot.map(|(byte, _)| byte)).collect();
@@ -252,7 +271,7 @@ mod tests {
             ring.close_chunk();
             ring.mark_written(seq);
         }
-        assert!(ring.head() - ring.floor() <= CACHE_BYTES as u64);
+        assert!(ring.head() - ring.floor(Scope::All) <= CACHE_BYTES as u64);
     }
 
     #[test]
@@ -261,10 +280,10 @@ mod tests {
         while ring.backlog() < BACKLOG_BYTES - CHUNK_BYTES {
             ring.receive(&[0; 4096], 0);
         }
-        assert_eq!(ring.floor(), 0);
+        assert_eq!(ring.floor(Scope::All), 0);
         for _ in 0..1000 {
             ring.receive(&[0; 4096], 0);
         }
-        assert!(ring.floor() > 0 && ring.backlog() <= BACKLOG_BYTES + CHUNK_BYTES);
+        assert!(ring.floor(Scope::All) > 0 && ring.backlog() <= BACKLOG_BYTES + CHUNK_BYTES);
     }
 }

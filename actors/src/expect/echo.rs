@@ -39,6 +39,7 @@ pub struct EchoTracker {
     /// The last letter before here on this line.
     previous: Option<u8>,
     spans: Vec<(RangeInclusive<u64>, bool)>,
+    first_end: Option<u64>,
     budget: usize,
     seen: u64,
 }
@@ -119,6 +120,7 @@ impl EchoTracker {
 
     fn confirm(&mut self) {
         let entered = self.line().is_some_and(|line| line.entered);
+        self.first_end = self.first_end.or(self.open.last().filter(|_| entered).map(|span| *span.end()));
         self.spans.extend(self.open.drain(..).map(|span| (span, entered)));
         self.echoed += 1;
         self.abandon();
@@ -143,17 +145,16 @@ impl EchoTracker {
         let covers = |(span, entered): &&(RangeInclusive<u64>, bool)| {
             span.contains(&first) && (*entered || span.contains(&last))
         };
-        match self.spans.iter().find(covers) {
+        match self.spans.get(self.spans.partition_point(|(span, _)| *span.end() < first)).filter(covers) {
             Some((span, _)) => Judgement::Echo(*span.end()),
             None if self.open.iter().any(|span| span.contains(&first)) => Judgement::Undecided,
             None => Judgement::Reply,
         }
     }
 
-    /// Where a search for the reply can start again without meeting the echo.
+    /// The end of the first line's echo. What follows may be that line's output.
     pub fn end(&self) -> Option<u64> {
-        let first_round = self.spans.iter().filter(|(_, entered)| *entered);
-        first_round.map(|(span, _)| *span.end()).next_back()
+        self.first_end
     }
 }
 

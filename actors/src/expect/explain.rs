@@ -32,13 +32,14 @@ pub async fn explain(mut error: Error, source: &impl Source, spec: &WaitSpec, fa
             error = error.and("The pattern is a regular expression; to find it as plain text, set literal=true.");
         }
     }
+    let cursor = error.details.entry("cursor").or_insert(failure.resume.into()).clone();
     if matches!(error.code, Code::Timeout | Code::Cancelled) {
-        error = error.and(format!("To go on waiting, call serial_expect with after_seq={}.", failure.resume));
+        error = error.and(format!("To go on waiting, call serial_expect with after_seq={cursor}."));
     }
     if failure.truncated {
         error = error.with("truncated", true);
     }
-    error.details.entry("cursor").or_insert(failure.resume.into());
+
     error.with("diagnosis", diagnosis).with("tail", tail)
 }
 

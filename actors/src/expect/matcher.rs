@@ -12,6 +12,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 const BEFORE_BYTES: usize = 200;
+const LARGE_WINDOW: usize = 1024;
 const CACHE_NEVER_FAILS: &str = "no limit is set on clearing the cache, and no byte ends a search";
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -51,6 +52,8 @@ pub struct Matcher {
     best: Option<(usize, usize)>,
     /// The same, if the text were to end here.
     at_end: Option<(usize, usize)>,
+    /// Where the first match ended.
+    best_since: usize,
     settled: bool,
 }
 
@@ -71,6 +74,7 @@ impl Matcher {
             automaton: None,
             best: None,
             at_end: None,
+            best_since: 0,
             settled: false,
         }
     }
@@ -136,6 +140,7 @@ impl Matcher {
             if now.is_tagged() {
                 // The automaton reports a match one byte after its end.
                 if now.is_match() {
+                    self.best_since = if self.best.is_some() { self.best_since } else { at };
                     self.best = Some((at, dfa.match_pattern(cache, now, 0).as_usize()));
                 }
                 dead = now.is_dead();
@@ -146,7 +151,7 @@ impl Matcher {
         }
         (*state, self.scanned, self.at_end) = (now, end, None);
         // A match that keeps growing, or that a rival keeps in doubt, must not grow the window for ever.
-        self.settled = self.best.is_some() && (dead || self.scanned > 3 * self.keep);
+        self.settled = self.best.is_some() && (dead || self.scanned > self.best_since + 2 * self.keep);
         if !dead && end == self.window.len() {
             self.look_past_end();
         }
@@ -183,6 +188,15 @@ impl Matcher {
             *state = self.window[..self.scanned].iter().fold(start, step);
             false
         })
+    }
+
+    /// The match so far. Finding its start and groups in a large window is too slow for a device's thread.
+    pub async fn found_aside(&self) -> Option<Found> {
+        if self.window.len() <= LARGE_WINDOW || matches!(self.pattern.engine, Engine::Literal(_)) {
+            return self.found();
+        }
+        let copy = Self { pattern: self.pattern.clone(), window: self.window.clone(), automaton: None, ..*self };
+        tokio::task::spawn_blocking(move || copy.found()).await.ok()?
     }
 
     /// The match so far.
@@ -319,6 +333,13 @@ mod tests {
         assert_eq!(search(&mut matcher, &format!("BEGIN{}END", "x".repeat(100_000)), 512), Verdict::Final);
         let found = matcher.found().unwrap();
         assert!(matcher.window.len() < 4000 && found.cut && found.text.ends_with("xEND") && found.cursor == 100_008);
+    }
+
+    #[test]
+    fn text_before_a_match_does_not_cut_it_short() {
+        let mut matcher = matcher(&[r"temp=(\d+)"], 64);
+        search(&mut matcher, &format!("{}temp=12345\n", ".".repeat(2041)), 2048);
+        assert_eq!(matcher.found().unwrap().text, "temp=12345");
     }
 
     #[test]

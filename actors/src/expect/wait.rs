@@ -147,7 +147,8 @@ impl<'a, S: Source> Wait<'a, S> {
                 continue;
             }
             let mut wake = deadline;
-            match ripe.filter(|&ripe| ripe <= now || overdue || has_waited).and_then(|_| self.matcher.found()) {
+            let is_ripe = ripe.is_some_and(|ripe| ripe <= now || overdue || has_waited);
+            match if is_ripe { self.matcher.found_aside().await } else { None } {
                 Some(found) => match self.echo.judge(found.first, found.cursor) {
                     Judgement::Reply => return Ok(found),
                     Judgement::Echo(end) => {
@@ -164,11 +165,7 @@ impl<'a, S: Source> Wait<'a, S> {
                 None => wake = ripe.map_or(wake, |ripe| ripe.min(wake)),
             }
             if overdue {
-                let (patterns, ms) =
-                    (self.source.conceal(&self.spec.pattern.sources.join("` or `")), self.spec.timeout.as_millis());
-                return Err(
-                    Code::Timeout.because(format!("No match for `{}` in {ms} ms.", crate::error::excerpt(&patterns)))
-                );
+                return Err(self.timed_out(last_in_time));
             }
             if let Some(error) = self.source.ended().filter(|_| ripe.is_none()) {
                 return Err(error);
@@ -176,6 +173,19 @@ impl<'a, S: Source> Wait<'a, S> {
             self.sleep(wake).await;
             slice = Instant::now();
         }
+    }
+
+    fn timed_out(&self, last_in_time: Option<u64>) -> Error {
+        let (patterns, ms) =
+            (self.source.conceal(&self.spec.pattern.sources.join("` or `")), self.spec.timeout.as_millis());
+        let error = Code::Timeout.because(format!("No match for `{}` in {ms} ms.", crate::error::excerpt(&patterns)));
+        if last_in_time <= Some(self.stream.cursor()) && !self.matcher.has_unscanned() {
+            return error;
+        }
+        // The window is what a match could still begin in.
+        let reached =
+            if self.matcher.window.is_empty() { self.stream.cursor() } else { self.matcher.window.cursor_at(1) - 1 };
+        error.and("That was too short to search all of the history.").with("cursor", reached).with("more", true)
     }
 
     /// A fatal incident that the text has been read up to.

@@ -7,11 +7,11 @@ use super::{Frame, Gesture, Listed, PhoneActor, Platform, ScreenState, Screensho
 use crate::call::Call;
 use crate::device::{Device, Labels, Status};
 use crate::error::{Code, Error, Result};
+use crate::per_client::PerClient;
 use crate::supervise::Post;
 use crate::writes::Intent;
 use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -42,8 +42,8 @@ pub struct Phone {
     pub(super) foldable: AtomicBool,
     spec: RwLock<Arc<PhoneSpec>>,
     model: Mutex<Option<String>>,
-    /// The frame last served to each principal.
-    frames: Mutex<HashMap<String, Frame>>,
+    /// The frame last served to each client.
+    frames: Mutex<PerClient<Frame>>,
     commands: Semaphore,
 }
 
@@ -175,7 +175,7 @@ impl Phone {
 
     pub async fn screenshot(&self, call: &Call, view: ViewSettings) -> Result<Screenshot> {
         let screenshot = self.look(call, READ_DEADLINE, async move |phone| phone.take_screenshot(view).await).await?;
-        self.frames.lock().insert(call.origin.principal.clone(), screenshot.frame);
+        self.frames.lock().set(&call.origin, screenshot.frame);
         Ok(screenshot)
     }
 
@@ -187,7 +187,7 @@ impl Phone {
         frame: Option<Frame>,
         view: ViewSettings,
     ) -> Result<()> {
-        let frame = frame.or_else(|| self.frames.lock().get(&call.origin.principal).copied());
+        let frame = frame.or_else(|| self.frames.lock().get(&call.origin).copied());
         let ticket = self.device.admit(call, Intent { wire_time: gesture.duration(), ..Intent::default() })?;
         self.operate(async move |phone| ticket.run(phone.inject(&ticket, gesture, frame, view.width)).await).await
     }

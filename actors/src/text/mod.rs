@@ -5,5 +5,5 @@ mod mask;
 mod positioned;
 
 pub use clean::{Cleaner, LONGEST_SEQUENCE, clean};
-pub use mask::{Masker, mask_within};
+pub use mask::{Masker, Setting, mask_within};
 pub use positioned::Text;

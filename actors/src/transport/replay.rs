@@ -46,10 +46,11 @@ impl Replay {
 async fn play(mut reader: EventReader, speed: f64, pieces: &mpsc::Sender<io::Result<Bytes>>) -> io::Result<()> {
     let (mut due, mut last_us) = (Instant::now(), u64::MAX);
     loop {
-        let page;
+        let (page, start): (io::Result<_>, u64);
+        start = reader.cursor;
         (page, reader) = spawn_blocking(move || (reader.page(64 << 10), reader)).await?;
         let page = page?;
-        if page.is_empty() {
+        if reader.cursor == start {
             return Ok(());
         }
         for arrival in page.iter().flat_map(|event| event.arrivals()) {

@@ -47,7 +47,11 @@ impl UartActor {
 
     fn open(&mut self, origin: Option<Arc<Origin>>) -> Step<Result<u64>> {
         let Session { target, line, .. } = self.uart.session.lock().clone();
-        let opening = transport::open(self.uart.device.name.clone(), target, line);
+        let uart = self.uart.clone();
+        let opening = async move {
+            uart.recall_last_lines().await;
+            transport::open(uart.device.name.clone(), target, line).await
+        };
         Box::pin(opening.into_actor(self).map(move |opened, actor, context| match opened {
             Ok(opened) => Ok(actor.connected(opened, origin.as_ref(), context)),
             Err(error) => Err(actor.not_connected(error, context)),
@@ -184,7 +188,9 @@ impl Handler<Open> for UartActor {
             Ok(line) => *uart.session.lock() = Session { line, ..base },
         }
         self.running.take().map(|retry| context.cancel_future(retry));
-        uart.device.journal.begin_session();
+        if !uart.is_wanted() {
+            uart.device.journal.begin_session();
+        }
         uart.device.set_status(Status::Opening, None, Some(&call.origin));
         call.set_effect(Effect::Maybe);
         AtomicResponse::new(Box::pin(self.open(Some(call.origin.clone())).map(move |opened, _, _| {

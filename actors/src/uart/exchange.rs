@@ -152,7 +152,7 @@ impl Uart {
         stay_alert();
         let (journal, began) = (&self.device.journal, Instant::now());
         let start = journal.check_cursor(after.unwrap_or_else(|| journal.head()))?;
-        let (uart, call) = (self.clone(), call.clone());
+        let (uart, announced, call) = (self.clone(), respond.as_ref().map(|_| call), call.clone());
         let exchange = async move || {
             let matched = Wait::run(&*uart, &call, &wait, began, start, &[]).await?;
             let Some(respond) = respond else { return Ok((matched, None)) };
@@ -161,6 +161,10 @@ impl Uart {
                 Err(error) => Err(error.and("The pattern had matched.").with("cursor", matched.found.cursor)),
             }
         };
-        self.device.waits.run(self.device.waits.reserve()?, exchange).await
+        let waiting = self.device.waits.run(self.device.waits.reserve()?, exchange);
+        match announced {
+            Some(call) => self.device.announcing(call, waiting).await,
+            None => waiting.await,
+        }
     }
 }

@@ -4,7 +4,7 @@ use super::Uart;
 use super::nap::stay_alert;
 use crate::error::Result;
 use crate::events::{Body, Data};
-use crate::text::Masker;
+use crate::text::{Masker, Setting};
 use crate::transport::{Control, Signals, Transport};
 use crate::writes::Ticket;
 use bytes::Bytes;
@@ -31,7 +31,7 @@ const CLOSE_DEADLINE: Duration = Duration::from_secs(2);
 pub struct Masked {
     bytes: Bytes,
     pub shown: Bytes,
-    at_prompt: bool,
+    setting: Setting,
 }
 
 impl Masked {
@@ -107,15 +107,20 @@ impl Link {
     }
 
     pub fn mask(&self, bytes: Bytes, secret: bool) -> Masked {
-        let (spec, at_prompt) = (self.uart.spec(), self.uart.console.lock().asks_for_password());
-        let shown = self.masker.borrow().shown(&bytes, secret, at_prompt, spec.password()).into();
-        Masked { bytes, shown, at_prompt }
+        let (spec, console) = (self.uart.spec(), self.uart.console.lock());
+        let setting = match console.prompt() {
+            _ if console.asks_for_password() && !console.muted => Setting::PasswordPrompt,
+            Some(_) => Setting::Prompt,
+            None => Setting::Other,
+        };
+        let shown = self.masker.borrow().shown(&bytes, secret, setting, spec.password()).into();
+        Masked { bytes, shown, setting }
     }
 
     /// Returns once the transport has taken every byte and sent it. If it is dropped before, the rest is discarded.
     pub async fn transmit(&self, ticket: &Ticket, masked: &Masked) -> Result<()> {
         let discard = Discard(self);
-        self.masker.borrow_mut().sending(&masked.bytes, &masked.shown, masked.at_prompt);
+        self.masker.borrow_mut().sending(&masked.bytes, &masked.shown, masked.setting);
         let sent = self.hand_over(ticket, masked).await.map_err(|error| self.uart.device.offline(Some(&lost(&error))));
         sent.inspect(|()| std::mem::forget(discard))
     }

@@ -7,16 +7,18 @@ use crate::call::Call;
 use crate::console::{Console, State, garbled_share};
 use crate::device::{Device, Labels, Status};
 use crate::error::{Error, Result};
+use crate::events::TextStream;
 use crate::expect::Source;
 use crate::incidents::Mention;
 use crate::os::{self, LineErrors, UsbIdentity};
 use crate::supervise::Post;
-use crate::text::mask_within;
+use crate::text::{Text, mask_within};
 use crate::transport::{Place, Target};
 use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 /// Receiving at this share of the line's rate, for a whole wait, is a flood.
@@ -30,6 +32,7 @@ pub struct Uart {
     pub(super) console: Mutex<Console>,
     pub(super) session: Mutex<Session>,
     pub(super) habits: Mutex<Habits>,
+    has_recalled: AtomicBool,
     spec: RwLock<Arc<UartSpec>>,
 }
 
@@ -89,6 +92,7 @@ impl Uart {
             console,
             session,
             habits: Mutex::default(),
+            has_recalled: AtomicBool::new(false),
             spec: RwLock::new(spec.into()),
         };
         uart.describe();
@@ -179,6 +183,23 @@ impl Uart {
         );
     }
 
+    /// Once, before the port is first opened: what an earlier run heard last may be a password prompt.
+    pub(super) async fn recall_last_lines(&self) {
+        let (journal, mut bytes) = (&self.device.journal, Text::default());
+        let recall = async {
+            let mut stream = TextStream::raw(journal, journal.bytes_before(journal.head(), 1024).await?);
+            while stream.extend(&mut bytes).await? {}
+            Ok::<(), Error>(())
+        };
+        if !self.has_recalled.swap(true, Relaxed)
+            && tokio::time::timeout(Duration::from_millis(500), recall).await.is_ok()
+        {
+            let mut console = self.console.lock();
+            console.hear(&bytes, 1, std::time::Instant::now());
+            console.reconnected();
+        }
+    }
+
     /// No bytes at all mean that time has passed.
     pub(super) fn received(&self, bytes: &[u8]) {
         let (mut console, now) = (self.console.lock(), std::time::Instant::now());
@@ -237,7 +258,7 @@ impl Source for Uart {
                 format!("{name} prints what is no text at {line}. Try serial_control with detect_baud=true."),
             ),
             _ if state == State::Crashed => (state.name(), format!("{name} has crashed; see `tail`.")),
-            0 => ("silent", format!("{name} printed nothing, and its state is {}.", state.name())),
+            0 => ("silent", format!("{name} printed nothing during the wait, and its state is {}.", state.name())),
             _ if received > 1024 && line.wire_time(received as usize) > waited.mul_f64(FLOOD) => {
                 ("flooding", format!("{name} printed {received} bytes without a pause; see `tail`."))
             }

@@ -29,8 +29,8 @@ pub(super) struct Entry {
     /// Absent on disk if the arguments held a secret, which could be guessed from their digest.
     arguments: Option<Key>,
     pub write: Option<WriteStatus>,
-    /// The event that holds the first answer.
-    pub answer_seq: Option<u64>,
+    /// The event that holds the first answer, and whether that was a success.
+    pub answer: Option<(u64, bool)>,
     #[serde(skip)]
     secret: bool,
     /// Cancelled when the first call has been answered.
@@ -117,7 +117,7 @@ impl Ledger {
             ))),
             None => {
                 let (arguments, running) = (Some(arguments), Some(CancellationToken::new()));
-                entries.set(key, Some(Entry { at: now, arguments, write: None, answer_seq: None, secret: false, running }));
+                entries.set(key, Some(Entry { at: now, arguments, write: None, answer: None, secret: false, running }));
                 Ok(None)
             }
         }
@@ -131,11 +131,11 @@ impl Ledger {
         self.0.lock().change(key, |entry| entry.write = Some(write));
     }
 
-    /// The first call has been answered, in the event `answer_seq`. A call without effect frees its key.
-    pub(super) fn settle(&self, key: Key, effect: Effect, answer_seq: Option<u64>) {
+    /// The first call has been answered, as `answer` says. A call without effect frees its key.
+    pub(super) fn settle(&self, key: Key, effect: Effect, answer: Option<(u64, bool)>) {
         let mut entries = self.0.lock();
         entries.change(key, |entry| {
-            entry.answer_seq = answer_seq;
+            entry.answer = answer;
             entry.running.take().inspect(|running| running.cancel());
         });
         if effect == Effect::None && entries.by_key.get(&key).is_some_and(|entry| entry.write.is_none()) {
@@ -179,8 +179,8 @@ mod tests {
         let (ledger, key, arguments) = (Ledger::default(), Key::new("ci", "1"), Key::new("tool", "{}"));
         assert!(ledger.claim(key, arguments, 0).unwrap().is_none());
         ledger.record(key, status(Phase::Committed, Effect::Done));
-        ledger.settle(key, Effect::Done, Some(9));
-        assert_eq!(ledger.claim(key, arguments, KEPT_S).unwrap().unwrap().answer_seq, Some(9));
+        ledger.settle(key, Effect::Done, Some((9, true)));
+        assert_eq!(ledger.claim(key, arguments, KEPT_S).unwrap().unwrap().answer, Some((9, true)));
         assert!(ledger.claim(key, arguments, KEPT_S + 1).unwrap().is_none());
     }
 

@@ -41,6 +41,13 @@ impl WriteStatus {
         matches!(self.phase, Phase::Committed | Phase::Failed)
     }
 
+    /// For an answer. A write that is still to be sent has no `effect`, since `none` would say that it is safe to repeat.
+    pub fn shown(&self) -> serde_json::Map<String, serde_json::Value> {
+        let mut fields = serde_json::json!(self).as_object().cloned().unwrap_or_default();
+        fields.retain(|name, _| name != "effect" || self.is_over() || self.effect != Effect::None);
+        fields
+    }
+
     /// Ends the write because of `cause`, and returns what its caller is told.
     pub fn interrupt(&mut self, cause: Error) -> Error {
         let error = match self.effect {

@@ -40,6 +40,11 @@ struct Entry {
 }
 
 impl Entry {
+    fn new(call: &Arc<Call>, wire_time: Duration, stop: CancellationToken) -> Arc<Self> {
+        let (turn, cause, over) = (Notify::new(), OnceLock::new(), CancellationToken::new());
+        Arc::new(Self { call: call.clone(), wire_time, turn, stop, cause, over })
+    }
+
     fn stop(&self, cause: Error) {
         let _ = self.cause.set(cause);
         self.stop.cancel();
@@ -53,12 +58,14 @@ impl Entry {
 
 pub struct Writes {
     queue: Mutex<Queue<Arc<Entry>>>,
+    /// Calls that will write when something happens, as one with `respond` does.
+    announced: Mutex<Vec<Arc<Entry>>>,
     finished: Mutex<VecDeque<Arc<Call>>>,
 }
 
 impl Writes {
     pub(crate) fn closed(cause: Error) -> Self {
-        Self { queue: Mutex::new(Queue::closed(cause)), finished: Mutex::default() }
+        Self { queue: Mutex::new(Queue::closed(cause)), announced: Mutex::default(), finished: Mutex::default() }
     }
 
     pub(crate) fn open(&self) {
@@ -77,21 +84,15 @@ impl Writes {
     }
 
     fn live(&self, is_it: impl Fn(&Call) -> bool) -> Option<Arc<Entry>> {
-        self.queue.lock().iter().find(|entry| is_it(&entry.call)).cloned()
+        let queued = self.queue.lock().iter().find(|entry| is_it(&entry.call)).cloned();
+        queued.or_else(|| self.announced.lock().iter().find(|entry| is_it(&entry.call)).cloned())
     }
 }
 
 impl Device {
     /// Gives `call` its place in the queue.
     pub fn admit(self: &Arc<Self>, call: &Arc<Call>, intent: Intent) -> Result<Ticket> {
-        let entry = Arc::new(Entry {
-            call: call.clone(),
-            wire_time: intent.wire_time,
-            turn: Notify::new(),
-            stop: call.cancel.child_token(),
-            cause: OnceLock::new(),
-            over: CancellationToken::new(),
-        });
+        let entry = Entry::new(call, intent.wire_time, call.cancel.child_token());
         let mut queue = self.writes.queue.lock();
         queue.admit(entry.clone(), intent.byte_length)?;
         let timeout = intent.timeout.unwrap_or_else(|| GRACE + queue.iter().map(|entry| entry.wire_time).sum());
@@ -110,12 +111,24 @@ impl Device {
         Ok(ticket)
     }
 
+    /// Runs `work`, which may come to write, with its write known as queued so that it can be asked after and cancelled.
+    pub(crate) async fn announcing<T>(&self, call: &Arc<Call>, work: impl Future<Output = T>) -> T {
+        let entry = Entry::new(call, Duration::ZERO, call.cancel.clone());
+        self.writes.announced.lock().push(entry.clone());
+        let outcome = work.await;
+        self.writes.announced.lock().retain(|other| !Arc::ptr_eq(other, &entry));
+        entry.over.cancel();
+        outcome
+    }
+
     /// The write that `principal` knows as `write_id`.
     pub fn write_status(&self, principal: &str, write_id: &str) -> Result<WriteStatus> {
         let is_it = |call: &Call| is_named(call, principal, write_id);
         let live = self.writes.live(is_it).map(|entry| entry.call.clone());
         let recent = live.or_else(|| self.writes.finished.lock().iter().rfind(|call| is_it(call)).cloned());
-        let status = recent.and_then(|call| call.write()).or_else(|| self.ledger.write(Key::new(principal, write_id)));
+        let status = recent
+            .map(|call| call.write().unwrap_or_default())
+            .or_else(|| self.ledger.write(Key::new(principal, write_id)));
         status.ok_or_else(|| {
             Code::InvalidParam.because(format!(
                 "{} knows no write `{}`. It keeps the last {REMEMBERED} writes, and for a day those with a write_id \
@@ -136,7 +149,11 @@ impl Device {
             return Err(Code::DeviceNotAllowed.because("That write is another caller's. An admin can cancel it."));
         }
         entry.end(Code::Cancelled.because("The write was cancelled with write_cancel.")).await;
-        Ok(entry.call.write().unwrap_or_default())
+        Ok(entry.call.write().unwrap_or(WriteStatus {
+            phase: Phase::Failed,
+            code: Some(Code::Cancelled),
+            ..Default::default()
+        }))
     }
 
     /// Makes sure that the write of a call that failed is over, so that the error can say for good what it did.
@@ -224,7 +241,10 @@ impl Ticket {
         if let Some(key) = self.call().ledger_key().filter(|_| masked) {
             self.device.ledger.mark_secret(key);
         }
-        self.record(WriteStatus { phase: Phase::Started, cursor: journal.head(), ..self.status() }, Some(Data(shown)));
+        self.record(
+            WriteStatus { phase: Phase::Started, byte_length: shown.len(), cursor: journal.head(), ..self.status() },
+            Some(Data(shown)),
+        );
         if self.device.store.is_required() {
             journal.flush().await?;
         }
