@@ -88,7 +88,9 @@ fn a_panic_ends_every_pending_wait_but_the_one_for_it() {
 fn a_crash_between_calls_is_mentioned_once_to_each_agent() {
     let (lab, board) = Lab::with_board("");
     let mut agents = [lab.stdio(&[]), lab.stdio(&[])];
+    lab.hear(&board, "# ");
     lab.hear(&board, PANIC);
+    assert_has!(lab.port("dut"), {"state": "crashed"});
     for agent in &mut agents {
         assert_has!(agent.call("serial_mark", json!({"label": "x"})).data()["incidents"][0], {"kind": "kernel_panic", "fatal": true});
         assert_has!(agent.call("serial_read", json!({})).data(), {"incidents": null});

@@ -1,6 +1,7 @@
 """lrzsz, ser2net, pyserial and labgrid."""
 
 import base64
+import json
 import os
 import random
 import statistics
@@ -138,6 +139,14 @@ def test_serial_run_and_labgrid_agree_and_their_times_are_printed(lab, capsys):
     theirs = median_ms(lambda command: driver.run_check(command)[0])
     target.deactivate_all_drivers()
     broker = powered(lab, board)
-    ours = median_ms(lambda command: broker.data("serial_run", command=command)["output"].strip())
+    relay = lab.spawn(*broker.argv, "mcp", stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
+    meta = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
+
+    def serial_run(command):
+        params = {"name": "serial_run", "arguments": {"command": command}, "_meta": meta}
+        relay.stdin.write(json.dumps({"jsonrpc": "2.0", "id": command, "method": "tools/call", "params": params}) + "\n")
+        return json.loads(relay.stdout.readline())["result"]["structuredContent"]["data"]["output"].strip()
+
+    ours = median_ms(serial_run)
     with capsys.disabled():
-        print(f"\nper command on U-Boot: serial_run {ours:.1f} ms, labgrid {theirs:.1f} ms")
+        print(f"\nper command on U-Boot: serial_run {ours:.2f} ms, labgrid {theirs:.2f} ms")

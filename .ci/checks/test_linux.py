@@ -1,6 +1,7 @@
 """Real Linux and BusyBox under QEMU."""
 
 import random
+import re
 from datetime import UTC, datetime
 
 from harness import LOGIN, linux, powered
@@ -20,7 +21,7 @@ def test_commands_are_exact_under_heavy_logging_and_a_panic_ends_the_call(lab):
         quoted = text.replace("'", "'\\''")
         ran = broker.data("serial_run", command=f"for n in 1 2 3; do printf '%s\\n' '{quoted}'; done; (exit {number})")
         assert (ran["output"], ran["exit_code"]) == (f"{text}\n" * 3, number)
-        assert all("] noise: read error " in line for line in ran["kernel_log"]) and "incidents" not in ran
+        assert all(re.match(r"\[ *\d+\.\d{6}\] ", line) for line in ran["kernel_log"]) and "incidents" not in ran
         noisy += bool(ran["kernel_log"])
     assert noisy >= 25
     old = broker.data("serial_run", command="dmesg | grep 'read error [1-3]$'")

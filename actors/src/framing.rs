@@ -50,7 +50,7 @@ pub type Frame = Result<Vec<u8>, &'static str>;
 
 fn length_codec(bytes: usize, big_endian: bool) -> LengthDelimitedCodec {
     let mut builder = LengthDelimitedCodec::builder();
-    builder.length_field_length(bytes).max_frame_length(LONGEST_FRAME.min((1 << (8 * bytes as u64)) as usize - 1));
+    builder.length_field_length(bytes).max_frame_length(LONGEST_FRAME.min((u64::MAX >> (64 - 8 * bytes)) as usize));
     if big_endian { builder.big_endian() } else { builder.little_endian() }.new_codec()
 }
 

@@ -201,6 +201,8 @@ impl Lab {
             assert!(!page["hex"].str().is_empty(), "{missing} bytes never came");
             (cursor, missing) = (page["cursor"].take(), missing.saturating_sub(page["hex"].str().len() / 2));
         }
+        // Its state is told only once the last chunk has been examined.
+        self.port(name);
     }
 
     /// The records that have reached a device's audit files.

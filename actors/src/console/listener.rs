@@ -153,8 +153,8 @@ impl Console {
     /// What has been confirmed since the last call, each with a few lines before it and what has come after.
     pub fn take_incidents(&mut self) -> Vec<Incident> {
         let mut incidents = std::mem::take(&mut self.listener.faults.confirmed);
+        let recent = if incidents.is_empty() { String::new() } else { clean(&self.recent) };
         for incident in &mut incidents {
-            let recent = clean(&self.recent);
             let start = recent
                 .rfind(&incident.line)
                 .map(|at| recent[..at].rmatch_indices('\n').nth(4).map_or(0, |(at, _)| at + 1));
@@ -442,8 +442,13 @@ impl Sink for Listener {
     }
 
     fn message(&mut self, message: &[u8], seq: u64) {
+        let upsets = self.faults.upsets;
         self.examine(message, seq, true);
         self.stamp = None;
+        // The prompt that the message landed after is no longer one.
+        if self.faults.upsets != upsets {
+            (self.line, self.prompt) = (Text::default(), None);
+        }
         if let Some(tap) = &mut self.tap {
             tap.add_message(clean(message));
         }

@@ -58,35 +58,36 @@ mod tests {
     use proptest::prelude::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 200, ..crate::seeded() })]
-        #[test]
-        fn a_file_arrives_intact_over_a_line_that_garbles_and_drops(
-            protocol in prop::sample::select(vec![Protocol::Xmodem, Protocol::Xmodem1k, Protocol::Ymodem]),
-            file in prop::collection::vec(any::<u8>(), 1..5000),
-            accidents in prop::collection::vec((0..30usize, any::<prop::sample::Index>(), any::<bool>()), 0..3),
-        ) {
-            let (mut sender, mut receiver) = (Sender::new(protocol, "file.bin", file.clone()), Receiver::new(protocol));
-            let (mut line, mut turn) = (Vec::new(), 0);
-            while !(sender.is_done() && receiver.is_done()) {
-                for (_, place, garbles) in accidents.iter().filter(|accident| accident.0 == turn) {
-                    match (line.is_empty(), garbles) {
-                        (true, _) => {}
-                        (_, true) => *place.get_mut(&mut line) ^= 0x40,
-                        (_, false) => drop(line.remove(place.index(line.len()))),
+            #![proptest_config(ProptestConfig { cases: 200, ..crate::seeded() })]
+            #[test]
+            fn a_file_arrives_intact_over_a_line_that_garbles_and_drops(
+                protocol in prop::sample::select(vec![Protocol::Xmodem, Protocol::Xmodem1k, Protocol::Ymodem]),
+                file in prop::collection::vec(any::<u8>(), 1..5000),
+                accidents in prop::collection::vec((0..30usize, any::<prop::sample::Index>(), any::<bool>()), 0..3),
+            ) {
+                let (mut sender, mut receiver) = (Sender::new(protocol, "file.bin", file.clone()), Receiver::new(protocol));
+                let (mut line, mut turn) = (Vec::new(), 0);
+                while !(sender.is_done() && receiver.is_done()) {
+                    // Nothing can make up for the loss of the very last acknowledgement.
+    for (_, place, garbles) in accidents.iter().filter(|accident| accident.0 == turn && !receiver.is_done()) {
+                        match (line.is_empty(), garbles) {
+                            (true, _) => {}
+                            (_, true) => *place.get_mut(&mut line) ^= 0x40,
+                            (_, false) => drop(line.remove(place.index(line.len()))),
+                        }
                     }
+                    let (this, other): (&mut dyn Machine, &dyn Machine) = if turn % 2 == 0 { (&mut receiver, &sender) } else { (&mut sender, &receiver) };
+                    let first_to_tire = other.is_done() || this.patience() <= other.patience() || turn % 14 > 11;
+                    line = match () {
+                        _ if this.is_done() => Vec::new(),
+                        _ if line.is_empty() && first_to_tire => this.silence().unwrap(),
+                        _ => this.hear(&line).unwrap(),
+                    };
+                    turn += 1;
+                    prop_assert!(turn < 1000);
                 }
-                let (this, other): (&mut dyn Machine, &dyn Machine) = if turn % 2 == 0 { (&mut receiver, &sender) } else { (&mut sender, &receiver) };
-                let first_to_tire = other.is_done() || this.patience() <= other.patience() || turn % 14 > 11;
-                line = match () {
-                    _ if this.is_done() => Vec::new(),
-                    _ if line.is_empty() && first_to_tire => this.silence().unwrap(),
-                    _ => this.hear(&line).unwrap(),
-                };
-                turn += 1;
-                prop_assert!(turn < 1000);
+                let (got, padding) = receiver.file.split_at(file.len());
+                prop_assert!(got == file && padding.iter().all(|&byte| byte == 0x1a) && (protocol != Protocol::Ymodem || padding.is_empty()));
             }
-            let (got, padding) = receiver.file.split_at(file.len());
-            prop_assert!(got == file && padding.iter().all(|&byte| byte == 0x1a) && (protocol != Protocol::Ymodem || padding.is_empty()));
         }
-    }
 }
