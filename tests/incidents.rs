@@ -156,3 +156,12 @@ fn a_storm_of_warnings_is_counted_and_does_not_hide_a_panic() {
     assert!(lab.metrics().contains("kind=\"kernel_warning\"} 500"));
     assert!(kinds(&lab).len() < 500 && kinds(&lab).last().unwrap() == "kernel_panic");
 }
+
+#[test]
+fn a_reboot_in_the_middle_of_a_command_is_noticed_without_a_bootloader() {
+    let (lab, board) = Lab::with_board("");
+    lab.hear(&board, "[  500.000000] eth0: link up\r\n");
+    enter(&lab, &board, "# ", "./stress");
+    board.print("[    0.000000] Linux version 6.6.0\r\n[    1.000000] Run /init\r\ndut login: ");
+    until("it is noticed", || kinds(&lab) == ["unexpected_reboot"]);
+}

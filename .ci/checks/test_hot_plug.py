@@ -41,7 +41,7 @@ class Guest:
         self.lab, self.plugs = lab, 0
         self.machine = linux(lab, "-device", "qemu-xhci,id=usb", initrd=initrd_with_broker(lab.folder))
         self.console = powered(lab, self.machine, LOGIN)
-        self.console.data("serial_reach", timeout_ms=240000)
+        self.console.data("serial_reach", timeout_ms=120000)
         self.run("for m in usb-common usbcore xhci-hcd xhci-pci usbserial ftdi_sio; do insmod /lib/modules/$m.ko; done")
         self.run("export DUTBROKER_CONFIG=/config.toml; dutbroker serve 2>/tmp/log &")
         self.run("until [ -s /tmp/log ]; do sleep 0.1; done")

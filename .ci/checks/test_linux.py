@@ -12,7 +12,7 @@ WORDS = ["alpha", "it's", '"quoted"', "$HOME", "[42]", "a  b", "100%", "温度",
 
 def test_commands_are_exact_under_heavy_logging_and_a_panic_ends_the_call(lab):
     broker = powered(lab, linux(lab), LOGIN)
-    assert broker.data("serial_reach", timeout_ms=240000)["steps"] == ["logged in"]
+    assert broker.data("serial_reach", timeout_ms=120000)["steps"] == ["logged in"]
     assert "Linux version" in broker.data("serial_run", command="dmesg | head -n 3")["output"]
     broker.data("serial_run", command=NOISE)
     rng, noisy = random.Random(1), 0
@@ -32,8 +32,8 @@ def test_commands_are_exact_under_heavy_logging_and_a_panic_ends_the_call(lab):
     assert (crash["incident"], crash["effect"]) == ("kernel_panic", "done") and "sysrq" in crash["excerpt"]
     printed = broker.data("serial_read", after_seq=crash["cursor"] - 1, format="events", limit=1)["events"][0]["time"]
     print(f"the call ended {(answered - datetime.fromisoformat(printed)).total_seconds():.3f} s after the panic's line")
-    assert broker.data("serial_reach", timeout_ms=240000)["state"] == "shell"
-    assert broker.data("serial_reach", reset=True, timeout_ms=240000)["steps"] == ["rebooted", "logged in"]
+    assert broker.data("serial_reach", timeout_ms=120000)["state"] == "shell"
+    assert broker.data("serial_reach", reset=True, timeout_ms=120000)["steps"] == ["rebooted", "logged in"]
 
     broker.data("serial_send", text="top\r", expect="COMMAND")
     assert broker.data("serial_screen")["lines"][0].startswith("Mem:")

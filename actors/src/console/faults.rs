@@ -23,7 +23,9 @@ pub enum Credit {
     Certain,
     /// A command is running that could have printed it.
     Doubtful,
-    /// That command is one that prints logs, or the line's stamp is old.
+    /// Its stamp is from before now, as that of an old line is, and that of a new boot's.
+    Backdated,
+    /// That command is one that prints logs.
     Unlikely,
     /// The command itself holds the words.
     None,
@@ -71,7 +73,8 @@ impl Faults {
             // Only a fault that halts the board can be disproved later.
             let credit = match (credit(words), rule.halts) {
                 (Credit::Doubtful, false) => Credit::Certain,
-                (Credit::Unlikely, false) => Credit::None,
+                (Credit::Unlikely | Credit::Backdated, false) => Credit::None,
+                (Credit::Backdated, true) => Credit::Unlikely,
                 (credit, _) => credit,
             };
             self.weigh(Finding::Fault(incident(&rule.kind, rule.fatal || rule.halts)), credit, now);
@@ -85,7 +88,8 @@ impl Faults {
             if self.state == State::Bootloader && profile.is_some_and(|current| current.name == each.name) {
                 self.banners.push((index, banner));
             }
-            self.weigh(Finding::Banner((index, banner), incident("unexpected_reboot", false)), credit(line), now);
+            let credit = Some(credit(line)).filter(|&credit| credit != Credit::Backdated).unwrap_or(Credit::Doubtful);
+            self.weigh(Finding::Banner((index, banner), incident("unexpected_reboot", false)), credit, now);
         }
     }
 
@@ -103,7 +107,7 @@ impl Faults {
                 let patience = match (credit, &finding) {
                     (Credit::Doubtful, _) => SILENCE,
                     (_, Finding::Fault(_)) => LONG_SILENCE,
-                    (_, Finding::Banner(..)) => Duration::MAX,
+                    (_, Finding::Banner(..)) => Duration::from_secs(365 * 24 * 3600),
                 };
                 self.patience = if self.in_doubt.is_empty() { patience } else { patience.min(self.patience) };
                 self.in_doubt.push(finding);
@@ -114,7 +118,7 @@ impl Faults {
 
     /// When silence since `heard` confirms what is in doubt.
     pub fn verdict_at(&self, heard: Instant) -> Option<Instant> {
-        heard.checked_add(self.patience).filter(|_| !self.in_doubt.is_empty())
+        (!self.in_doubt.is_empty()).then(|| heard + self.patience)
     }
 
     pub fn confirm_all(&mut self, now: Instant) {

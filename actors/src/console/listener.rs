@@ -370,20 +370,11 @@ impl Listener {
             None => Credit::Certain,
             Some(_) if fresh => Credit::Certain,
             Some(command) if !live && memmem::find(&command.text, words).is_some() => Credit::None,
-            Some(command) if !live && (command.prints_logs || old) => {
-                if may_print_logs {
-                    Credit::Unlikely
-                } else {
-                    Credit::None
-                }
-            }
-            Some(_) => {
-                if may_print_logs {
-                    Credit::Doubtful
-                } else {
-                    Credit::Certain
-                }
-            }
+            Some(command) if !live && command.prints_logs && !may_print_logs => Credit::None,
+            Some(command) if !live && command.prints_logs => Credit::Unlikely,
+            Some(_) if !may_print_logs => Credit::Certain,
+            Some(_) if old => Credit::Backdated,
+            Some(_) => Credit::Doubtful,
         };
         let incident = |kind: &str, fatal| {
             let line = clean(&line[..line.len().min(400)]);
