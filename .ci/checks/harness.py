@@ -106,7 +106,15 @@ class Qemu:
         lab.callback(self._monitor.close)
         path = lab.folder / f"monitor-{id(self)}"
         common = ["-accel", "tcg", "-nic", "none", "-display", "none", "-S", "-serial", "pty"]
-        lab.spawn(program, *options, *common, "-monitor", f"unix:{path},server,nowait", stdout=subprocess.DEVNULL, stderr=subprocess.STDOUT)
+        lab.spawn(
+            program,
+            *options,
+            *common,
+            "-monitor",
+            f"unix:{path},server,nowait",
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.STDOUT,
+        )
         until("QEMU listens", lambda: self._monitor.connect_ex(str(path)) == 0)
         self._answer()
         self.pty = re.search(r"/dev/pts/\d+", self.command("info chardev")).group()

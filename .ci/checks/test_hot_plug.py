@@ -70,7 +70,9 @@ class Guest:
         line = self.lab.enter_context(socket.socket(socket.AF_UNIX))
         line.settimeout(60)
         line.connect(str(path))
-        self.machine.command(f"device_add usb-serial,id=at{usb_port},port={usb_port},chardev=line{self.plugs},serial={serial}")
+        self.machine.command(
+            f"device_add usb-serial,id=at{usb_port},port={usb_port},chardev=line{self.plugs},serial={serial}"
+        )
         return line
 
     def unplug(self, usb_port, name):
@@ -88,10 +90,17 @@ def test_adapters_are_followed_across_names_and_twins_are_never_guessed(lab):
     guest = Guest(lab)
     line = guest.plug("ONE", 1)
     first = guest.connected("by-serial")
-    assert (first["path"], first["vid"], first["serial_number"], first["interface"]) == ("/dev/ttyUSB0", "0403", "ONE", 0)
+    assert (first["path"], first["vid"], first["serial_number"], first["interface"]) == (
+        "/dev/ttyUSB0",
+        "0403",
+        "ONE",
+        0,
+    )
     guest.exchange("by-serial", line, "first")
     session = guest.call("serial_connect", port="by-serial")["session_id"]
-    assert guest.call("serial_control", port="by-serial", sequence="arduino", break_ms=10, baud_rate=9600)["dtr"] is True
+    assert (
+        guest.call("serial_control", port="by-serial", sequence="arduino", break_ms=10, baud_rate=9600)["dtr"] is True
+    )
     assert 'dutbroker_line_errors_total{device="by-serial",kind="overrun"} 0' in guest.run(
         "ifconfig lo up; wget -qO- http://127.0.0.1:8033/metrics | grep line_errors"
     )

@@ -62,7 +62,9 @@ def test_lrzsz_sends(lab, line, protocol, sender):
 def ser2net(lab, path, accepter):
     port = free_port()
     config = lab.folder / "ser2net.yaml"
-    config.write_text(f"connection: &dut\n  accepter: {accepter},127.0.0.1,{port}\n  connector: serialdev,{path},115200n81,local\n")
+    config.write_text(
+        f"connection: &dut\n  accepter: {accepter},127.0.0.1,{port}\n  connector: serialdev,{path},115200n81,local\n"
+    )
     lab.spawn("ser2net", "-n", "-u", "-c", config, "-P", lab.folder / "ser2net.pid")
     until("ser2net listens", lambda: is_listening(port))
     return port
@@ -144,7 +146,9 @@ def test_serial_run_and_labgrid_agree_and_their_times_are_printed(lab, capsys):
 
     def serial_run(command):
         params = {"name": "serial_run", "arguments": {"command": command}, "_meta": meta}
-        relay.stdin.write(json.dumps({"jsonrpc": "2.0", "id": command, "method": "tools/call", "params": params}) + "\n")
+        relay.stdin.write(
+            json.dumps({"jsonrpc": "2.0", "id": command, "method": "tools/call", "params": params}) + "\n"
+        )
         return json.loads(relay.stdout.readline())["result"]["structuredContent"]["data"]["output"].strip()
 
     ours = median_ms(serial_run)

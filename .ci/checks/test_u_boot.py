@@ -56,6 +56,8 @@ def test_an_upload_has_the_crc32_that_the_board_computes(lab, rig, protocol, com
     content = random.Random(1).randbytes(70001)
     (lab.folder / "state/files").mkdir(exist_ok=True)
     (lab.folder / "state/files/image.bin").write_bytes(content)
-    sent = broker.data("serial_transfer", direction="upload", protocol=protocol, file="image.bin", command=f"{command} 40200000")
+    sent = broker.data(
+        "serial_transfer", direction="upload", protocol=protocol, file="image.bin", command=f"{command} 40200000"
+    )
     computed = broker.data("serial_run", command=f"crc32 40200000 {len(content):x}")["output"].split()[-1]
     assert computed == sent["checksum"] == f"{zlib.crc32(content):08x}"
