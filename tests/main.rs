@@ -15,6 +15,7 @@ mod isolation;
 mod lines;
 mod mcp;
 mod people;
+mod phone_apps;
 mod phones;
 mod ports;
 mod reach;

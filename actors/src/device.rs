@@ -2,7 +2,7 @@
 
 use crate::audit::{Chain, Store};
 use crate::error::Code;
-use crate::events::{Body, Journal, Origin};
+use crate::events::{Body, Journal, Origin, WaitPhase};
 use crate::expect::Waits;
 use crate::incidents::Incidents;
 use crate::writes::{Effect, Ledger, Phase, WriteStatus, Writes};
@@ -82,6 +82,17 @@ impl Device {
             self.writes.close(&self.offline(problem.as_deref()));
         }
         self.journal.append(Body::State { status, problem, identity }, origin);
+    }
+
+    /// Returns the phase in which a wait ends.
+    pub(crate) fn count_wait(&self, failure: Option<&crate::Error>) -> WaitPhase {
+        if failure.is_none() { &self.counters.waits_matched } else { &self.counters.waits_failed }.add(1);
+        match failure.map(|error| error.code) {
+            None => WaitPhase::Matched,
+            Some(Code::Timeout) => WaitPhase::Timeout,
+            Some(Code::Cancelled) => WaitPhase::Cancelled,
+            Some(_) => WaitPhase::Failed,
+        }
     }
 
     pub(crate) fn offline(&self, problem: Option<&str>) -> crate::Error {

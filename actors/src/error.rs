@@ -22,6 +22,8 @@ pub enum Code {
     DeviceCrashed,
     EchoMismatch,
     WrongState,
+    TextNotFound,
+    AmbiguousTarget,
     StaleFrame,
     Unsupported,
     DeviceError,

@@ -7,7 +7,7 @@ use crate::directory::{Directory, Handle, distinguished, name_from};
 use crate::error::{Code, Result};
 use crate::events::Journal;
 use crate::expect::ExpectActor;
-use crate::phone::{AdbSettings, Listed, Phone, PhoneActor, PhoneSpec, PhonesSeen, Platform, Tracker};
+use crate::phone::{AdbSettings, Listed, Phone, PhoneActor, PhoneSettings, PhoneSpec, PhonesSeen, Platform, Tracker};
 use crate::supervise::Post;
 use crate::threads::{Threads, thread};
 use crate::uart::{Allowed, Discovered, Uart, UartActor, UartSpec};
@@ -28,6 +28,7 @@ pub struct FarmSpec {
     pub allowed: Allowed,
     pub rules: Arc<Rules>,
     pub adb: AdbSettings,
+    pub for_phones: PhoneSettings,
     pub audit: AuditSettings,
 }
 
@@ -196,8 +197,13 @@ impl SessionRegistry {
         for serial in listed.map(|listed| listed.serial.clone()).collect::<Vec<_>>() {
             if self.directory.known_phones().iter().all(|phone| phone.spec().serial != serial) {
                 let name = self.free_name(name_from(&serial), &serial);
-                let spawned =
-                    self.spawn_phone(PhoneSpec { name, serial, labels: Default::default(), configured: false });
+                let spawned = self.spawn_phone(PhoneSpec {
+                    name,
+                    serial,
+                    labels: Default::default(),
+                    configured: false,
+                    logcat: None,
+                });
                 let _ = spawned.inspect_err(|error| tracing::error!("A phone cannot be served: {error}"));
             }
         }
@@ -218,6 +224,7 @@ async fn retire(handle: &Handle) {
         Handle::Phone(phone) => {
             phone.device.set_status(Status::Disconnected, Some("The broker no longer serves it.".into()), None);
             phone.post.retire();
+            phone.stop_agent().await;
         }
     }
     handle.device().waits.retire().await;
@@ -255,6 +262,7 @@ impl Handler<Configure> for SessionRegistry {
     fn handle(&mut self, Configure(spec): Configure, _: &mut Self::Context) -> Self::Result {
         self.store.configure(spec.audit);
         self.directory.platform.configure(spec.adb.clone());
+        *self.directory.platform.for_phones.lock() = spec.for_phones.clone();
         *self.directory.allowed.write() = spec.allowed.clone();
         self.phones_listed = !spec.phones.is_empty();
         let doomed: Vec<Handle> = self.directory.all().into_iter().filter(|handle| !stays(handle, &spec)).collect();

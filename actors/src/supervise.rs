@@ -63,6 +63,11 @@ impl<A: Actor<Context = Context<A>>> Post<A> {
         *self.address.write() = Some(address);
     }
 
+    /// Is cancelled once the actor has been dropped for good. Cancelling it does nothing to the actor.
+    pub fn retirement(&self) -> CancellationToken {
+        self.retired.child_token()
+    }
+
     /// Drops the actor for good.
     pub fn retire(&self) {
         self.retired.cancel();

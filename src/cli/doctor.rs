@@ -33,11 +33,14 @@ pub struct Doctor {
     /// Print the findings as JSON
     #[arg(long)]
     json: bool,
+    /// Instead, try this phone through the running broker
+    #[arg(long, value_name = "NAME")]
+    pub phone: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Level {
+pub enum Level {
     Ok,
     Warning,
     Problem,
@@ -52,7 +55,7 @@ pub struct Finding {
     fix: String,
 }
 
-fn found(level: Level, subject: &str, finding: impl Into<String>, fix: impl Into<String>) -> Finding {
+pub fn found(level: Level, subject: &str, finding: impl Into<String>, fix: impl Into<String>) -> Finding {
     Finding { level, subject: subject.into(), finding: finding.into(), fix: fix.into() }
 }
 
@@ -66,6 +69,10 @@ impl Doctor {
             false => found(Level::Ok, program, "not running", ""),
         }));
         findings.push(adb(&config));
+        self.report(&findings)
+    }
+
+    pub fn report(&self, findings: &[Finding]) -> Result<ExitCode> {
         let line = |Finding { level, subject, finding, fix }: &Finding| {
             let fix = if fix.is_empty() { String::new() } else { format!("{:9}fix: {fix}\n", "") };
             format!("{:9}{subject}: {finding}\n{fix}", ["ok", "warning", "PROBLEM"][*level as usize])

@@ -5,11 +5,14 @@ mod call;
 mod client;
 mod console;
 mod doctor;
+mod doctor_phone;
 mod lend;
 mod list;
 mod relay;
 mod run;
+mod screenshot;
 mod serve;
+mod setup;
 
 use crate::config::{Invalid, Source};
 use anyhow::Result;
@@ -52,7 +55,12 @@ enum Command {
     Run(run::Run),
     /// Hand a port to a program, such as a flasher, and take it back
     Lend(lend::Lend),
-    /// Find what would keep the broker from working on this host
+    /// Save a phone's screen as a JPEG
+    Screenshot(screenshot::Screenshot),
+    /// Fetch an optional part for phones
+    #[command(subcommand)]
+    Setup(setup::Setup),
+    /// Find what would keep the broker from working on this host, or with a phone
     Doctor(doctor::Doctor),
     /// Check, sign or export the audit logs
     #[command(subcommand)]
@@ -66,7 +74,14 @@ impl Cli {
         let source = || Source::read(self.config.as_deref());
         let client = || self.remote.connect(source);
         if self.remote.is_given()
-            && matches!(self.command, Command::Demo(_) | Command::Serve(_) | Command::Mcp(_) | Command::Doctor(_))
+            && matches!(
+                self.command,
+                Command::Demo(_)
+                    | Command::Serve(_)
+                    | Command::Mcp(_)
+                    | Command::Setup(_)
+                    | Command::Doctor(doctor::Doctor { phone: None, .. })
+            )
         {
             return Err(Invalid(
                 "this command takes no --url; an MCP client reaches a remote broker at URL/mcp".into(),
@@ -83,6 +98,11 @@ impl Cli {
             Command::Tail(tail) => block_on(tail.run(client()?)),
             Command::Run(run) => block_on(run.run(client()?)),
             Command::Lend(lend) => block_on(lend.run(client()?)),
+            Command::Screenshot(screenshot) => block_on(screenshot.run(client()?)),
+            Command::Setup(setup) => setup.run(&source()?),
+            Command::Doctor(ref doctor @ doctor::Doctor { phone: Some(ref phone), .. }) => {
+                block_on(async { doctor.report(&doctor_phone::examine(&client()?, phone).await?) })
+            }
             Command::Doctor(doctor) => doctor.run(&source()?),
             Command::Audit(audit) if self.remote.is_given() => block_on(audit.download(client()?)),
             Command::Audit(audit) => audit.run(&source()?),

@@ -35,7 +35,15 @@ impl Source {
             .try_for_each(|(uart, spec)| once(&uart.name, format!("{:?}", spec.target)))?;
         phones.iter().try_for_each(|phone| once(&phone.name, phone.serial.to_string()))?;
         let phones = phones.iter().map(|phone| self.phone(phone)).collect::<Result<_, _>>()?;
-        Ok(FarmSpec { uarts: specs, phones, allowed: self.allowed()?, rules, adb, audit: self.audit() })
+        Ok(FarmSpec {
+            uarts: specs,
+            phones,
+            allowed: self.allowed()?,
+            rules,
+            adb,
+            for_phones: self.for_phones()?,
+            audit: self.audit(),
+        })
     }
 
     pub(super) fn check_names<'a>(&self, names: impl Iterator<Item = &'a Spanned<String>>) -> Result<(), Invalid> {
@@ -148,6 +156,7 @@ impl Source {
             name: phone.name.to_string(),
             serial: serial.into(),
             labels: phone.labels.clone(),
+            logcat: phone.logcat,
             configured: true,
         })
     }

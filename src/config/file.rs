@@ -23,6 +23,7 @@ pub struct File {
     pub audit: Audit,
     pub adb: Adb,
     pub screen: Screen,
+    pub ocr: Ocr,
     pub uart: Vec<Uart>,
     pub phone: Vec<Phone>,
     pub token: Vec<Token>,
@@ -79,6 +80,15 @@ pub struct Adb {
     pub enabled: Option<bool>,
     pub server: Option<Spanned<String>>,
     pub autostart: Option<bool>,
+    pub agent_jar: Option<Spanned<PathBuf>>,
+    pub agent_idle_s: Option<Spanned<u32>>,
+    pub logcat: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Ocr {
+    pub models: Option<PathBuf>,
 }
 
 #[derive(Default, Deserialize)]
@@ -86,6 +96,8 @@ pub struct Adb {
 pub struct Screen {
     pub width: Option<Spanned<u32>>,
     pub jpeg_quality: Option<Spanned<u32>>,
+    pub tree_max: Option<Spanned<u32>>,
+    pub min_interval_ms: Option<Spanned<u32>>,
 }
 
 #[derive(Deserialize)]
@@ -125,6 +137,7 @@ pub struct Login {
 pub struct Phone {
     pub name: Spanned<String>,
     pub serial: Spanned<String>,
+    pub logcat: Option<bool>,
     #[serde(default)]
     pub labels: Labels,
 }

@@ -3,11 +3,13 @@
 mod devices;
 mod file;
 mod overrides;
+mod phones;
 mod resolve;
 mod source;
 
 pub use file::{Auth, Toolset};
 pub use overrides::{CONNECTION_VARIABLES, Overrides};
+pub use phones::user_agent_jar;
 pub use resolve::{Config, HttpSettings, Settings};
 pub use source::{Source, read_secret, read_text, user_state_dir};
 

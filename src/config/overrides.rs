@@ -7,8 +7,9 @@ use std::ops::RangeInclusive;
 
 pub const WIDTHS: RangeInclusive<u32> = 64..=4096;
 pub const QUALITIES: RangeInclusive<u32> = 1..=100;
-pub const CONNECTION_VARIABLES: [&str; 4] =
-    ["MCP_ALLOW_WRITE", "MCP_ALLOWED_SERIALS", "MCP_SCREENSHOT_WIDTH", "MCP_JPEG_QUALITY"];
+pub const TREE_SIZES: RangeInclusive<u32> = 100..=4_000_000;
+pub const CONNECTION_VARIABLES: [&str; 5] =
+    ["MCP_ALLOW_WRITE", "MCP_ALLOWED_SERIALS", "MCP_SCREENSHOT_WIDTH", "MCP_JPEG_QUALITY", "MCP_UI_TREE_MAX"];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -17,6 +18,7 @@ pub struct Overrides {
     pub allowed_serials: Option<Vec<String>>,
     pub screenshot_width: Option<u32>,
     pub jpeg_quality: Option<u32>,
+    pub tree_max: Option<u32>,
 }
 
 /// An empty variable counts as unset.
@@ -34,7 +36,7 @@ pub fn number(name: &str, range: RangeInclusive<u32>) -> Result<Option<u32>, Inv
 impl Overrides {
     /// `allow_write` is the command's flag.
     pub fn from_environment(allow_write: bool) -> Result<Self, Invalid> {
-        let [write, serials, width, quality] = CONNECTION_VARIABLES;
+        let [write, serials, width, quality, tree_max] = CONNECTION_VARIABLES;
         let from_variable = match variable(write).map(|value| value.to_lowercase()).as_deref() {
             None => None,
             Some("1" | "true" | "yes" | "on") => Some(true),
@@ -46,6 +48,7 @@ impl Overrides {
             allowed_serials: variable(serials).map(|list| list.split(',').map(|serial| serial.trim().into()).collect()),
             screenshot_width: number(width, WIDTHS)?,
             jpeg_quality: number(quality, QUALITIES)?,
+            tree_max: number(tree_max, TREE_SIZES)?,
         })
     }
 
@@ -53,6 +56,7 @@ impl Overrides {
         ViewSettings {
             width: self.screenshot_width.unwrap_or(view.width),
             jpeg_quality: self.jpeg_quality.map_or(view.jpeg_quality, |quality| quality as u8),
+            tree_max: self.tree_max.map_or(view.tree_max, |most| most as usize),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The config once it has been checked, its secrets read and its overrides applied.
 
-use super::overrides::{self, QUALITIES, WIDTHS};
+use super::overrides::{self, QUALITIES, TREE_SIZES, WIDTHS};
 use super::{Auth, Invalid, Overrides, Source, Toolset, file};
 use crate::gate::{ANONYMOUS, DeviceList, OWNER, RFC2217, Token};
 use dutbroker_actors::phone::ViewSettings;
@@ -50,6 +50,7 @@ impl Source {
         let view = ViewSettings {
             width: self.within("width", &file.screen.width, WIDTHS)?.unwrap_or(540),
             jpeg_quality: self.within("jpeg_quality", &file.screen.jpeg_quality, QUALITIES)?.unwrap_or(70) as u8,
+            tree_max: self.within("tree_max", &file.screen.tree_max, TREE_SIZES)?.unwrap_or(20_000) as usize,
         };
         let mut passwords: Vec<String> =
             farm.uarts.iter().filter_map(|uart| uart.login.as_ref()?.password.clone()).collect();

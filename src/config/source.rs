@@ -20,7 +20,7 @@ pub struct Source {
     pub(super) file: File,
 }
 
-fn user_folders() -> Option<ProjectDirs> {
+pub(super) fn user_folders() -> Option<ProjectDirs> {
     ProjectDirs::from("", "", "dutbroker")
 }
 

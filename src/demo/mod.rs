@@ -1,8 +1,10 @@
 //! A simulated lab. The broker reaches it as it does a real one: boards through ptys, the phone through adb's protocol.
 
 mod adb;
+mod agent;
 mod apps;
 mod board;
+mod hierarchy;
 mod paint;
 mod phone;
 mod shell;
@@ -29,12 +31,14 @@ impl Lab {
         let mut config = format!(
             "# Written by `dutbroker demo` at each start.\nstate_dir = \".\"\nallow_write = true\n\n\
              [http]\nlisten = \"127.0.0.1:{http_port}\"\n\n[serial]\nallow = []\n\n\
-             [adb]\nserver = \"{}\"\nautostart = false\n\n[[phone]]\nname = \"phone-1\"\nserial = \"{}\"\n",
+             [adb]\nserver = \"{}\"\nautostart = false\nagent_jar = \"simulated.jar\"\nlogcat = true\n\n\
+             [[phone]]\nname = \"phone-1\"\nserial = \"{}\"\n",
             server.local_addr()?,
             phone::SERIAL,
         );
         std::thread::spawn(move || adb::serve(server));
         replace_file(&folder.join("board.secret"), board::PASSWORD.as_bytes())?;
+        replace_file(&folder.join("simulated.jar"), b"The simulated phone runs no jar.\n")?;
         let mut ports = Vec::new();
         for (name, soc) in BOARDS {
             let (terminal, port) = Terminal::open()?;

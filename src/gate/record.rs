@@ -37,7 +37,7 @@ pub fn redact(tool: &Tool, arguments: &Value, settings: &Settings) -> Value {
     let shown = |(name, value): (&String, &Value)| {
         let hidden = tool.property(name).is_none()
             || name == "lease"
-            || (tool.access.may_change() && PAYLOADS.contains(&&**name));
+            || (tool.access.may_change() && tool.name != "de_tap_text" && PAYLOADS.contains(&&**name));
         let value = match value {
             Value::String(text) if hidden => format!("({} bytes)", text.len()).into(),
             _ if hidden => "(not recorded)".into(),

@@ -2,7 +2,10 @@
 
 mod context;
 mod definition;
-mod phone;
+mod phone_control;
+mod phone_logcat;
+mod phone_see;
+mod phone_touch;
 mod reference;
 mod schema;
 mod serial_console;
@@ -48,11 +51,29 @@ pub fn all() -> &'static [Tool] {
             Tool::of::<serial_transfer::Transfer>(),
             Tool::of::<writes::Status>(),
             Tool::of::<writes::Cancel>(),
-            Tool::of::<phone::ListDevices>(),
-            Tool::of::<phone::Screenshot>(),
-            Tool::of::<phone::Tap>(),
-            Tool::of::<phone::Swipe>(),
-            Tool::of::<phone::PressKey>(),
+            Tool::of::<phone_see::ListDevices>(),
+            Tool::of::<phone_see::UiTree>(),
+            Tool::of::<phone_see::Screenshot>(),
+            Tool::of::<phone_see::Ocr>(),
+            Tool::of::<phone_see::ScreenState>(),
+            Tool::of::<phone_see::ForegroundApp>(),
+            Tool::of::<phone_see::ListApps>(),
+            Tool::of::<phone_see::ReadClipboard>(),
+            Tool::of::<phone_see::WaitUntil>(),
+            Tool::of::<phone_logcat::Logcat>(),
+            Tool::of::<phone_touch::FindAndTap>(),
+            Tool::of::<phone_touch::TapText>(),
+            Tool::of::<phone_touch::TapElement>(),
+            Tool::of::<phone_touch::Tap>(),
+            Tool::of::<phone_touch::Swipe>(),
+            Tool::of::<phone_touch::PressKey>(),
+            Tool::of::<phone_control::TypeText>(),
+            Tool::of::<phone_control::SetClipboard>(),
+            Tool::of::<phone_control::OpenApp>(),
+            Tool::of::<phone_control::StopApp>(),
+            Tool::of::<phone_control::InstallApp>(),
+            Tool::of::<phone_control::Wake>(),
+            Tool::of::<phone_control::Sleep>(),
             Tool::of::<streams::Follow>(),
             Tool::of::<streams::Lend>(),
         ]

@@ -100,19 +100,12 @@ impl<'a, S: Source> Wait<'a, S> {
         let outcome = call.cancel.run_until_cancelled(wait.find(began + spec.timeout)).await;
         let error = match outcome.unwrap_or_else(|| Err(Error::cancelled())) {
             Ok(found) => {
-                record(WaitPhase::Matched, found.cursor, Vec::new());
-                device.counters.waits_matched.add(1);
+                record(device.count_wait(None), found.cursor, Vec::new());
                 return Ok(Matched { found, truncated: wait.stream.truncated() });
             }
             Err(error) => error,
         };
-        let phase = match error.code {
-            Code::Timeout => WaitPhase::Timeout,
-            Code::Cancelled => WaitPhase::Cancelled,
-            _ => WaitPhase::Failed,
-        };
-        record(phase, start, Vec::new());
-        device.counters.waits_failed.add(1);
+        record(device.count_wait(Some(&error)), start, Vec::new());
         let facts = explain::Failure {
             start,
             resume: wait.echo.end().unwrap_or(start),

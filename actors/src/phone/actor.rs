@@ -12,6 +12,10 @@ pub struct PhoneActor {
 
 impl Actor for PhoneActor {
     type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Self::Context) {
+        context.spawn(self.phone.clone().keep_link().into_actor(self));
+    }
 }
 
 pub struct Operate<T>(pub Work<Arc<Phone>, T>);

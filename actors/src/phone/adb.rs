@@ -38,6 +38,23 @@ impl Output {
         let lines = said.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("at "));
         crate::error::excerpt(&lines.take(3).collect::<Vec<_>>().join(" ")).into()
     }
+
+    pub fn succeeded(&self, command: &str) -> Result<()> {
+        let failure = || format!("`{command}` failed with exit code {}: {}.", self.code, self.complaint());
+        (self.code == 0).then_some(()).ok_or_else(|| Code::DeviceError.because(failure()))
+    }
+
+    /// For a command that runs for long.
+    pub fn keep_last(&mut self, bytes: usize) {
+        for stream in [&mut self.stdout, &mut self.stderr] {
+            stream.drain(..stream.len().saturating_sub(bytes));
+        }
+    }
+}
+
+/// As one word for the phone's shell.
+pub fn quote(text: &str) -> String {
+    shlex::Quoter::new().allow_nul(true).quote(&text.replace('\0', "")).unwrap_or_default().into()
 }
 
 fn dropped(error: io::Error) -> Error {
@@ -108,24 +125,54 @@ impl Connection {
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    /// Runs `command` to its exit code, with version 2 of the shell protocol, which Android has had since 7.0.
-    pub async fn shell(mut self, command: &str, largest_output: usize) -> Result<Output> {
-        self.request(&format!("shell,v2,raw:{command}")).await?;
-        let mut output = Output::default();
-        loop {
-            let [stream, length @ ..] = self.array::<5>().await?;
-            let length = u32::from_le_bytes(length) as usize;
-            let (bytes, largest) = match (stream, length) {
-                (1, _) => (&mut output.stdout, largest_output),
-                (2, _) => (&mut output.stderr, LARGEST_STDERR),
-                (3, 1) => return Ok(Output { code: self.array::<1>().await?[0], ..output }),
-                _ => return Err(garbled()),
-            };
-            if bytes.len() + length > largest {
-                return Err(Code::DeviceError.because(format!("The phone sent more than {largest} bytes. Call again.")));
-            }
-            self.read_into(bytes, length).await?;
+    /// With version 2 of the shell protocol, which Android has had since 7.0.
+    pub async fn start(&mut self, command: &str) -> Result<()> {
+        self.request(&format!("shell,v2,raw:{command}")).await
+    }
+
+    /// Adds the next packet of a started command to `output`, and returns whether the command has ended.
+    pub async fn more(&mut self, output: &mut Output, largest_output: usize) -> Result<bool> {
+        let [stream, length @ ..] = self.array::<5>().await?;
+        let length = u32::from_le_bytes(length) as usize;
+        let (bytes, largest) = match (stream, length) {
+            (1, _) => (&mut output.stdout, largest_output),
+            (2, _) => (&mut output.stderr, LARGEST_STDERR),
+            (3, 1) => return self.array().await.map(|[code]| output.code = code).map(|()| true),
+            _ => return Err(garbled()),
+        };
+        if bytes.len() + length > largest {
+            return Err(Code::DeviceError.because(format!("The phone sent more than {largest} bytes. Call again.")));
         }
+        self.read_into(bytes, length).await.map(|()| false)
+    }
+
+    /// Runs `command` to its exit code.
+    pub async fn shell(mut self, command: &str, largest_output: usize) -> Result<Output> {
+        self.start(command).await?;
+        let mut output = Output::default();
+        while !self.more(&mut output, largest_output).await? {}
+        Ok(output)
+    }
+
+    /// Writes a file on the phone.
+    pub async fn push(mut self, path: &str, content: &[u8]) -> Result<()> {
+        self.request("sync:").await?;
+        // 0o100644: an ordinary file.
+        let (target, now) = (format!("{path},33188"), jiff::Timestamp::now().as_second() as usize);
+        let data = content.chunks(64 << 10).map(|piece| (b"DATA", piece.len(), piece));
+        for (kind, number, bytes) in
+            [(b"SEND", target.len(), target.as_bytes())].into_iter().chain(data).chain([(b"DONE", now, &[][..])])
+        {
+            self.0.write_all(&[kind, &(number as u32).to_le_bytes(), bytes].concat()).await.map_err(dropped)?;
+        }
+        let (verdict, length, mut reason) =
+            (self.array::<4>().await?, u32::from_le_bytes(self.array().await?), Vec::new());
+        if verdict == *b"OKAY" {
+            return Ok(());
+        }
+        self.read_into(&mut reason, length.min(200) as usize).await?;
+        let reason = String::from_utf8_lossy(&reason);
+        Err(Code::DeviceError.because(format!("The phone did not take {path}: {reason}. Free some of its storage.")))
     }
 }
 

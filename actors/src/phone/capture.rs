@@ -2,11 +2,15 @@
 
 use super::Phone;
 use super::display::Display;
+use super::handset::READ_DEADLINE;
+use super::layout::Layout;
 use super::picture::{Picture, Screenshot, ViewSettings};
+use crate::call::Call;
 use crate::error::{Code, Error, Result};
-use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
 use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep_until};
 
 const LARGEST_CAPTURE: usize = 80 << 20;
 
@@ -14,28 +18,52 @@ const LARGEST_CAPTURE: usize = 80 << 20;
 static WORKERS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let _worker = WORKERS.acquire().await;
-    tokio::task::spawn_blocking(work).await.map_err(|_| Error::restarted())?
+pub(super) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let worker = WORKERS.acquire().await;
+    tokio::task::spawn_blocking(move || (work(), worker).0).await.map_err(|_| Error::restarted())?
+}
+
+pub struct Capture {
+    pub picture: Picture,
+    pub display: Display,
+}
+
+impl Capture {
+    pub(super) fn screenshot(&self, view: ViewSettings, annotation: Option<&Layout>) -> Result<Screenshot> {
+        let frame = self.display.frame(view.width);
+        let mut small = self.picture.resized(frame.width, frame.height())?;
+        let black = small.is_black();
+        annotation.into_iter().for_each(|layout| small.annotate(layout));
+        Ok(Screenshot { jpeg: small.jpeg(view.jpeg_quality)?, frame, screen_state: self.display.state, black })
+    }
 }
 
 impl Phone {
-    pub(super) async fn take_screenshot(&self, view: ViewSettings) -> Result<Screenshot> {
-        let (picture, display) = self.capture().await?;
-        let frame = display.frame(view.width);
-        off_thread(move || {
-            let small = picture.resized(frame.width, frame.height())?;
-            Ok(Screenshot {
-                jpeg: small.jpeg(view.jpeg_quality)?,
-                frame,
-                screen_state: display.state,
-                black: small.is_black(),
-            })
-        })
-        .await
+    pub async fn screenshot(&self, call: &Call, view: ViewSettings) -> Result<Screenshot> {
+        let deadline = READ_DEADLINE + self.platform.phone_settings().min_interval;
+        let screenshot = self.look(call, deadline, async move |phone| {
+            let capture = phone.capture().await?;
+            off_thread(move || capture.screenshot(view, None)).await
+        });
+        screenshot.await.inspect(|screenshot| _ = self.serve(call, screenshot.frame))
     }
 
-    async fn capture(&self) -> Result<(Picture, Display)> {
+    /// A request that comes too soon after the last waits, so that nobody is served an old picture.
+    pub(super) async fn capture(&self) -> Result<Arc<Capture>> {
+        let paced = async {
+            let mut last = self.last_capture.lock().await;
+            let due = last.map(|last| last + self.platform.phone_settings().min_interval);
+            if let Some(due) = due.filter(|due| *due > Instant::now()) {
+                sleep_until(due).await;
+            }
+            *last = Some(Instant::now());
+            drop(last);
+            self.capture_now().await
+        };
+        self.captures.get(self.era(), paced).await
+    }
+
+    async fn capture_now(&self) -> Result<Capture> {
         for _ in 0..3 {
             // Without an id, a foldable captures whichever of its displays it likes.
             let (picture, display) = if self.foldable.load(Relaxed) {
@@ -47,7 +75,7 @@ impl Phone {
             let is_wide = |width: u32, height: u32| width > height;
             match picture {
                 Some(picture) if is_wide(picture.width, picture.height) == is_wide(display.width, display.height) => {
-                    return Ok((picture, display));
+                    return Ok(Capture { picture, display });
                 }
                 _ => {}
             }

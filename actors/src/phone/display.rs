@@ -1,6 +1,7 @@
 //! What `dumpsys` says of the screen, and the coordinates that callers see it in. No I/O.
 
 use super::Point;
+use super::rect::Rect;
 use crate::error::{Code, Error, Result, excerpt};
 use serde::{Serialize, Serializer};
 use std::fmt;
@@ -74,7 +75,7 @@ pub fn foreground(dump: &str) -> Option<(String, String)> {
 /// The coordinates of a screenshot. Its text form says all there is to it, so it needs no table and never expires.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Frame {
-    native: (u32, u32),
+    pub(super) native: (u32, u32),
     rotation: u8,
     pub width: u32,
 }
@@ -86,6 +87,15 @@ impl Frame {
 
     fn scale(&self) -> f64 {
         f64::from(self.native.0) / f64::from(self.width)
+    }
+
+    /// Where a point of the display is in the screenshot.
+    pub(super) fn point(&self, (x, y): (u32, u32)) -> [u32; 2] {
+        [(x, self.width), (y, self.height())].map(|(at, side)| ((f64::from(at) / self.scale()) as u32).min(side - 1))
+    }
+
+    pub(super) fn rect(&self, rect: Rect) -> [u32; 4] {
+        rect.0.map(|at| (f64::from(at) / self.scale()).round() as u32)
     }
 
     /// Refuses a frame that no longer shows `display`.

@@ -2,26 +2,34 @@
 
 use super::actor::Operate;
 use super::adb::{Connection, Output};
+use super::agent::Agent;
+use super::capture::Capture;
 use super::display::{Display, foreground};
-use super::{Frame, Gesture, Listed, PhoneActor, Platform, ScreenState, Screenshot, ViewSettings};
+use super::link::Link;
+use super::ocr::LastRead;
+use super::shared::Shared;
+use super::sight::Trees;
+use super::{Frame, Listed, PhoneActor, Platform, ScreenState};
 use crate::call::Call;
-use crate::device::{Device, Labels, Status};
+use crate::device::{Counter, Device, Labels, Status};
 use crate::error::{Code, Error, Result};
+use crate::events::Body;
 use crate::per_client::PerClient;
 use crate::supervise::Post;
-use crate::writes::Intent;
+use crate::writes::{Intent, Ticket};
 use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
-use std::sync::Arc;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
-use tokio::sync::Semaphore;
-use tokio::time::timeout;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{Instant, timeout};
 
-const READ_DEADLINE: Duration = Duration::from_secs(10);
+pub(super) const READ_DEADLINE: Duration = Duration::from_secs(10);
 /// A list of phones does not wait longer for any one of them.
 const GLANCE: Duration = Duration::from_millis(800);
-const LARGEST_DUMP: usize = 8 << 20;
+pub(super) const LARGEST_DUMP: usize = 8 << 20;
 /// Each is a process on the phone and, for a capture, megabytes here.
 const MOST_COMMANDS: usize = 4;
 
@@ -31,6 +39,19 @@ pub struct PhoneSpec {
     pub serial: String,
     pub labels: Labels,
     pub configured: bool,
+    /// `None` leaves it to the settings.
+    pub logcat: Option<bool>,
+}
+
+/// For every phone. The files are looked for at each use, so that `setup` takes effect at once.
+#[derive(Clone, Default)]
+pub struct PhoneSettings {
+    pub agent_jar: Option<PathBuf>,
+    pub agent_idle: Duration,
+    pub ocr_models: Option<PathBuf>,
+    /// Between two captures of one phone.
+    pub min_interval: Duration,
+    pub logcat: bool,
 }
 
 pub struct Phone {
@@ -40,6 +61,17 @@ pub struct Phone {
     /// Capture as PNG: slower on the phone, but a tenth of the bytes, which pays over a network.
     pub(super) compressed: AtomicBool,
     pub(super) foldable: AtomicBool,
+    pub(super) agent: Agent,
+    pub(super) captures: Shared<Capture>,
+    pub(super) last_capture: tokio::sync::Mutex<Option<Instant>>,
+    pub(super) trees: Trees,
+    pub(super) last_read: LastRead,
+    pub(super) link: tokio::sync::Mutex<Link>,
+    /// Its status or its settings may have changed.
+    pub(super) changes: watch::Sender<()>,
+    /// Counts what was done to the phone, so that a look from before is not shared with a caller from after.
+    pub(super) eras: Counter,
+    this: Weak<Self>,
     spec: RwLock<Arc<PhoneSpec>>,
     model: Mutex<Option<String>>,
     /// The frame last served to each client.
@@ -65,7 +97,16 @@ pub struct PhoneSnapshot {
 impl Phone {
     pub(crate) fn new(device: Arc<Device>, platform: Arc<Platform>, spec: PhoneSpec) -> Arc<Self> {
         device.chain.describe(serde_json::json!({"serial": spec.serial}));
-        Arc::new(Self {
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            agent: Agent::default(),
+            captures: Shared::default(),
+            last_capture: Default::default(),
+            trees: Trees::default(),
+            last_read: LastRead::default(),
+            link: Default::default(),
+            changes: watch::Sender::new(()),
+            eras: Counter::default(),
             device,
             post: Post::vacant(),
             platform,
@@ -76,6 +117,18 @@ impl Phone {
             frames: Mutex::default(),
             commands: Semaphore::new(MOST_COMMANDS),
         })
+    }
+
+    pub(super) fn owned(&self) -> Arc<Self> {
+        self.this.upgrade().expect("a phone is only ever held in an Arc")
+    }
+
+    pub(super) fn era(&self) -> u64 {
+        self.eras.get()
+    }
+
+    pub(super) fn note(&self, label: &str) {
+        self.device.journal.append(Body::Marker { label: label.into() }, None);
     }
 
     pub fn spec(&self) -> Arc<PhoneSpec> {
@@ -96,12 +149,17 @@ impl Phone {
         }
         let (status, problem) = match (phones, &own[..]) {
             (Err(error), _) => (Status::Disconnected, error.message.clone()),
+            (_, []) if crate::transport::is_address(&serial) => (
+                Status::Disconnected,
+                "adb is not connected to it. Check its network, and that it listens (`adb tcpip`).".into(),
+            ),
             (_, []) => (Status::Disconnected, "adb does not see it. Plug it in, and turn on USB debugging.".into()),
-            (_, [listed]) if listed.state == "device" => return self.device.set_status(Status::Connected, None, None),
+            (_, [listed]) if listed.state == "device" => (Status::Connected, String::new()),
             (_, [listed]) => (Status::Error, format!("adb lists it as {}. {}", listed.state, remedy(&listed.state))),
             _ => (Status::Error, format!("{} phones share this serial. Unplug all but one.", own.len())),
         };
-        self.device.set_status(status, Some(problem), None);
+        self.device.set_status(status, Some(problem).filter(|problem| !problem.is_empty()), None);
+        self.changes.send_replace(());
     }
 
     async fn operate<T: Send + 'static>(
@@ -111,35 +169,64 @@ impl Phone {
         self.post.ask(Operate(Box::new(move |phone| Box::pin(async move { work(&phone).await })))).await
     }
 
+    pub(super) fn check_online(&self) -> Result<()> {
+        let online = self.device.status() == Status::Connected;
+        online.then_some(()).ok_or_else(|| self.device.offline(self.device.problem().as_deref()))
+    }
+
+    pub(super) async fn bounded<T>(&self, deadline: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let (name, ms) = (&self.device.name, deadline.as_millis());
+        timeout(deadline, work).await.map_err(|_| {
+            Code::Timeout.because(format!("{name} did not answer in {ms} ms. It may be hung; replug or reboot it."))
+        })?
+    }
+
     /// Runs work that changes nothing, until it is done, cancelled or overdue.
-    async fn look<T: Send + 'static>(
+    pub(super) async fn look<T: Send + 'static>(
         &self,
         call: &Call,
         deadline: Duration,
         work: impl AsyncFnOnce(&Phone) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        if self.device.status() != Status::Connected {
-            return Err(self.device.offline(self.device.problem().as_deref()));
-        }
+        self.check_online()?;
         let cancel = call.cancel.clone();
         self.operate(async move |phone| {
-            let (name, ms) = (&phone.device.name, deadline.as_millis());
-            let hung = |_| {
-                Code::Timeout.because(format!("{name} did not answer in {ms} ms. It may be hung; replug or reboot it."))
-            };
-            let done = cancel.run_until_cancelled(timeout(deadline, work(phone))).await;
-            done.ok_or_else(Error::cancelled)?.map_err(hung)?
+            cancel.run_until_cancelled(phone.bounded(deadline, work(phone))).await.ok_or_else(Error::cancelled)?
         })
         .await
     }
 
+    /// Runs work that changes the phone, in its turn in the write queue. It may take `longest`, and a few seconds.
+    pub(super) async fn act<T: Send + 'static>(
+        &self,
+        call: &Arc<Call>,
+        longest: Duration,
+        work: impl AsyncFnOnce(&Phone, &Ticket) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let ticket = self.device.admit(call, Intent { wire_time: longest, ..Intent::default() })?;
+        self.operate(async move |phone| ticket.run(work(phone, &ticket)).await).await
+    }
+
+    pub(super) async fn connect(&self) -> Result<Connection> {
+        self.bounded(READ_DEADLINE, Connection::to_phone(&self.platform.settings().server, &self.spec().serial)).await
+    }
+
     /// Runs a command that changes nothing.
     pub(super) async fn shell(&self, command: &str, largest_output: usize) -> Result<Output> {
-        let _place = self.commands.acquire().await;
-        Connection::to_phone(&self.platform.settings().server, &self.spec().serial)
-            .await?
-            .shell(command, largest_output)
-            .await
+        self.shell_within(READ_DEADLINE, command, largest_output).await
+    }
+
+    pub(super) async fn shell_within(
+        &self,
+        deadline: Duration,
+        command: &str,
+        largest_output: usize,
+    ) -> Result<Output> {
+        self.bounded(deadline, async {
+            let _place = self.commands.acquire().await;
+            self.connect().await?.shell(command, largest_output).await
+        })
+        .await
     }
 
     pub(super) async fn display(&self) -> Result<Display> {
@@ -153,8 +240,8 @@ impl Phone {
 
     pub async fn snapshot(&self, call: &Call) -> PhoneSnapshot {
         let glance = self.look(call, GLANCE, async |phone| {
-            let (display, windows) = tokio::try_join!(phone.display(), phone.shell("dumpsys window", LARGEST_DUMP))?;
-            Ok((display.state, foreground(&windows.text()).map(|(package, _)| package)))
+            let (display, app) = tokio::try_join!(phone.display(), phone.focus())?;
+            Ok((display.state, app.map(|(package, _)| package)))
         });
         let (glance, spec, online) = (glance.await, self.spec(), self.device.status() == Status::Connected);
         let problem = self.device.problem().or(glance.as_ref().err().map(|error| error.message.clone()));
@@ -173,23 +260,27 @@ impl Phone {
         }
     }
 
-    pub async fn screenshot(&self, call: &Call, view: ViewSettings) -> Result<Screenshot> {
-        let screenshot = self.look(call, READ_DEADLINE, async move |phone| phone.take_screenshot(view).await).await?;
-        self.frames.lock().set(&call.origin, screenshot.frame);
-        Ok(screenshot)
+    async fn focus(&self) -> Result<Option<(String, String)>> {
+        Ok(foreground(&self.shell("dumpsys window", LARGEST_DUMP).await?.text()))
     }
 
-    /// Without a `frame`, the coordinates are those of the caller's last screenshot.
-    pub async fn perform(
-        &self,
-        call: &Arc<Call>,
-        gesture: Gesture,
-        frame: Option<Frame>,
-        view: ViewSettings,
-    ) -> Result<()> {
-        let frame = frame.or_else(|| self.frames.lock().get(&call.origin).copied());
-        let ticket = self.device.admit(call, Intent { wire_time: gesture.duration(), ..Intent::default() })?;
-        self.operate(async move |phone| ticket.run(phone.inject(&ticket, gesture, frame, view.width)).await).await
+    /// The package and the activity, if any has the focus.
+    pub async fn foreground_app(&self, call: &Call) -> Result<Option<(String, String)>> {
+        self.look(call, READ_DEADLINE, async |phone| phone.focus().await).await
+    }
+
+    pub async fn screen_state(&self, call: &Call) -> Result<ScreenState> {
+        self.look(call, READ_DEADLINE, async |phone| Ok(phone.display().await?.state)).await
+    }
+
+    /// Makes `frame` the one that this caller's coordinates are taken to be in.
+    pub(super) fn serve(&self, call: &Call, frame: Frame) -> Frame {
+        self.frames.lock().set(&call.origin, frame);
+        frame
+    }
+
+    pub(super) fn last_served(&self, call: &Call) -> Option<Frame> {
+        self.frames.lock().get(&call.origin).copied()
     }
 }
 
@@ -201,6 +292,7 @@ fn remedy(state: &str) -> &'static str {
         }
         "authorizing" | "connecting" => "It should be ready in a moment.",
         "offline" | "detached" => "Replug it, or wait if it is booting.",
-        _ => "Reboot it into Android.",
+        "bootloader" => "Run `fastboot reboot`.",
+        _ => "Reboot it into Android, with `adb reboot`.",
     }
 }

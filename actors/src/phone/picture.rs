@@ -11,6 +11,8 @@ use jpeg_encoder::{ColorType, Encoder};
 pub struct ViewSettings {
     pub width: u32,
     pub jpeg_quality: u8,
+    /// The most bytes of an outline.
+    pub tree_max: usize,
 }
 
 pub struct Screenshot {
@@ -25,7 +27,7 @@ pub struct Screenshot {
 pub struct Picture {
     pub width: u32,
     pub height: u32,
-    pixels: Vec<u8>,
+    pub pixels: Vec<u8>,
 }
 
 fn unreadable(why: impl std::fmt::Display) -> Error {

@@ -1,5 +1,6 @@
 //! Follows the adb server's list of phones, and starts the server when it is installed and not running.
 
+use super::PhoneSettings;
 use super::adb::{AdbSettings, Connection};
 use crate::error::{Code, Error, Result};
 use actix::prelude::*;
@@ -18,6 +19,7 @@ const ANSWER_DEADLINE: Duration = Duration::from_secs(2);
 /// The adb server as callers see it.
 pub struct Platform {
     settings: Mutex<AdbSettings>,
+    pub(crate) for_phones: Mutex<PhoneSettings>,
     changed: Notify,
     /// A caller is waiting, so try now, and start the server if need be.
     needed: Notify,
@@ -28,11 +30,21 @@ impl Platform {
     pub fn new(settings: AdbSettings) -> Arc<Self> {
         let available =
             watch::Sender::new(Err(Code::PlatformUnavailable.because("adb has not answered yet. Call again.")));
-        Arc::new(Self { settings: Mutex::new(settings), changed: Notify::new(), needed: Notify::new(), available })
+        Arc::new(Self {
+            settings: Mutex::new(settings),
+            for_phones: Mutex::default(),
+            changed: Notify::new(),
+            needed: Notify::new(),
+            available,
+        })
     }
 
     pub fn settings(&self) -> AdbSettings {
         self.settings.lock().clone()
+    }
+
+    pub fn phone_settings(&self) -> PhoneSettings {
+        self.for_phones.lock().clone()
     }
 
     pub fn configure(&self, settings: AdbSettings) {
