@@ -260,3 +260,52 @@ fn a_password_in_a_command_is_masked_even_when_typed_ahead() {
     lab.stop();
     assert!(lab.records("dut").iter().all(|record| !record.to_string().contains("-secret")));
 }
+
+/// A prompt that echoes letters, and erases with `erase` alone. It answers Enter with what it then holds.
+fn small_shell(board: &Board, erase: u8) -> Pump {
+    let mut line = String::new();
+    let mut react = move |&key: &u8| match key {
+        b'\r' => format!("\r\nran {}\r\n> ", std::mem::take(&mut line)),
+        _ if key == erase => line.pop().map_or("", |_| "\x08 \x08").into(),
+        b' '..=b'~' => {
+            line.push(key.into());
+            char::from(key).into()
+        }
+        _ => String::new(),
+    };
+    Pump::start(&board.master, &board.master, move |keys| keys.iter().map(&mut react).collect::<String>().into())
+}
+
+#[test]
+fn a_line_is_entered_only_once_what_was_on_it_is_seen_to_be_gone() {
+    for erase in [0x7f, 0] {
+        let (lab, board) = Lab::with_board("");
+        lab.hear(&board, "> ");
+        let _shell = small_shell(&board, erase);
+        lab.data("serial_send", json!({"text": "format "}));
+        until("it is echoed", || lab.data("serial_read", json!({}))["text"].str().ends_with("format "));
+        match erase {
+            0 => assert_has!(run(&lab, "status").error("device_error"), {"effect": "none"}),
+            _ => assert_has!(run(&lab, "status").data(), {"output": "ran status\n"}),
+        }
+    }
+}
+
+#[test]
+fn output_that_looks_like_a_prompt_gets_neither_the_next_command_nor_ctrl_c() {
+    for text in ["name> ", "> ", "Flashing: ### "] {
+        let (lab, _board, _shell) = shell(BASH, "");
+        let asking = json!({"command": format!("printf '{text}'; read x"), "timeout_ms": 3000});
+        lab.call("serial_run", asking).error("timeout");
+        assert_has!(run(&lab, "echo wrong").error("wrong_state"), {"effect": "none"});
+        lab.data("serial_send", json!({"text": "right\r"}));
+        assert_has!(run(&lab, "echo $x").data(), {"output": "right\n"});
+    }
+}
+
+#[test]
+fn a_background_line_after_the_prompt_does_not_block_the_next_command() {
+    let (lab, board, _shell) = shell(BASH, "");
+    lab.hear(&board, "I (1234) wifi: connected\r\n");
+    assert_has!(run(&lab, "echo next").data(), {"output": "next\n"});
+}

@@ -33,6 +33,9 @@ impl Run {
         if ran["omitted_bytes"].is_u64() {
             eprintln!("dutbroker: the output is over 1 MiB and was cut; `dutbroker audit export` has all of it");
         }
+        if answer["ok"] == true && ran["state"] == "login" {
+            anyhow::bail!("a login prompt came instead of the command's exit code, so how it ended is not known");
+        }
         // A console that has no exit codes cannot say that a command failed.
         Ok(ExitCode::from(data(answer)?["exit_code"].as_i64().map_or(0, |code| u8::try_from(code).unwrap_or(u8::MAX))))
     }

@@ -47,13 +47,18 @@ pub struct Faults {
     in_doubt: Vec<Finding>,
     patience: Duration,
     banners: Vec<(usize, usize)>,
+    /// Until when a boot is no surprise.
     restart_asked: Option<Instant>,
     unasked_boots: VecDeque<Instant>,
 }
 
 impl Faults {
     pub fn expect_restart(&mut self, now: Instant) {
-        self.restart_asked = Some(now);
+        self.expect_restart_within(now, RESTART_TIME);
+    }
+
+    pub fn expect_restart_within(&mut self, now: Instant, time: Duration) {
+        self.restart_asked = self.restart_asked.max(Some(now + time));
     }
 
     /// `credit` judges the words that a rule found. `incident` makes one of a kind from the line.
@@ -95,7 +100,7 @@ impl Faults {
 
     fn weigh(&mut self, finding: Finding, credit: Credit, now: Instant) {
         let asked =
-            matches!(finding, Finding::Banner(..)) && self.restart_asked.is_some() && credit == Credit::Doubtful;
+            matches!(finding, Finding::Banner(..)) && self.restart_asked > Some(now) && credit == Credit::Doubtful;
         match credit {
             Credit::None => {}
             _ if credit == Credit::Certain || asked => {
@@ -149,7 +154,7 @@ impl Faults {
 
     fn begin_boot(&mut self, incident: Incident, now: Instant) {
         self.banners.clear();
-        if self.state == State::Unknown || self.restart_asked.is_some_and(|asked| now - asked < RESTART_TIME) {
+        if self.state == State::Unknown || self.restart_asked > Some(now) {
             return self.unasked_boots.clear();
         }
         self.unasked_boots.retain(|&boot| now - boot < LOOP.1);

@@ -18,12 +18,17 @@ const LONGEST_PROMPT: usize = 200;
 /// Output can pause just after something that looks like a prompt, but a real one stays.
 const PROMPT_STAYS: Duration = Duration::from_millis(30);
 
+const RESET_TIME: Duration = Duration::from_secs(10);
+/// Output can end by chance in a shorter prompt, such as `> `.
+pub const TELLING_PROMPT: usize = 4;
+
 static PASSWORD_PROMPT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?:(?i-u:pass ?(?:word|phrase|code)|\bpin\b)|密码|口令)(?:.*[:：>] ?| for .*)?$").expect("it is valid")
 });
 /// Commands after which a banner is no surprise.
 static RESTARTING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?-u:\b)(?:reboot|reset|restart|poweroff|shutdown|halt|kexec|deepsleep)(?-u:\b)").expect("it is valid")
+    let command = r"(?:^|[;&|'(./]|(?:sudo|systemctl|kernel|busybox|exec) ) *(?:reboot|reset|poweroff|shutdown|halt|kexec|deepsleep)";
+    Regex::new(&format!(r"(?:{command}|^restart)(?-u:\b)")).expect("it is valid")
 });
 
 pub struct Console {
@@ -31,13 +36,23 @@ pub struct Console {
     listener: Listener,
     /// The newest bytes as they came.
     recent: Vec<u8>,
-    /// A file is being transferred, so the bytes mean nothing.
-    pub muted: bool,
+    pub transfer: Option<Transfer>,
+}
+
+/// While a file goes by, its bytes are no keys and no lines.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Transfer {
+    ToBoard,
+    FromBoard,
 }
 
 struct Command {
     text: Vec<u8>,
     prints_logs: bool,
+    /// Enter was sent for it. Otherwise it is text after a prompt, which may as well be a background job's.
+    entered: bool,
+    /// The word that the shell prints when it ends. Until then, what merely looks like a prompt is its output.
+    marker: Option<Vec<u8>>,
 }
 
 struct Listener {
@@ -89,7 +104,7 @@ impl Console {
             faults: Faults::default(),
             tap: None,
         };
-        Self { splitter: Splitter::default(), listener, recent: Vec::new(), muted: false }
+        Self { splitter: Splitter::default(), listener, recent: Vec::new(), transfer: None }
     }
 
     pub fn set_rules(&mut self, rules: Arc<Rules>, preferred: Option<Arc<Profile>>) {
@@ -125,7 +140,7 @@ impl Console {
         self.tick(now);
         let listener = &mut self.listener;
         listener.heard = now;
-        if !self.muted {
+        if self.transfer != Some(Transfer::FromBoard) {
             self.splitter.feed(bytes, seq, listener);
             if listener.printed == now {
                 listener.look_for_prompt();
@@ -167,15 +182,44 @@ impl Console {
     /// `keys` are being sent.
     pub fn sent(&mut self, keys: &[u8], now: Instant) {
         self.listener.now = now;
-        if !self.muted {
+        if self.transfer.is_none() {
             self.listener.accept_prompt();
             keys.iter().for_each(|&key| self.listener.press(key));
         }
     }
 
-    /// The board is being reset from outside.
+    /// A modem line has changed, which may reset the board.
     pub fn expect_restart(&mut self) {
-        self.listener.faults.expect_restart(Instant::now());
+        self.listener.faults.expect_restart_within(Instant::now(), RESET_TIME);
+    }
+
+    /// What a transfer has left on the line is no text. A prompt after it is.
+    pub fn end_transfer(&mut self) {
+        if self.transfer.take().is_some() {
+            match self
+                .last_prompt()
+                .is_some_and(|(_, prompt)| clean(self.recent(LONGEST_PROMPT)).as_bytes().ends_with(prompt))
+            {
+                true => self.line_was_erased(),
+                false => self.listener.line.truncate(0),
+            }
+        }
+    }
+
+    pub fn await_marker(&mut self, marker: &str) {
+        self.listener.command.iter_mut().for_each(|command| command.marker = Some(marker.into()));
+        self.listener.look_for_prompt();
+    }
+
+    pub fn awaits_marker(&self) -> bool {
+        self.listener.awaits_marker()
+    }
+
+    /// The profile of a prompt that still waits for a command, though whole lines have been printed after it.
+    pub fn buried_prompt(&self) -> Option<&Arc<Profile>> {
+        let is_idle =
+            self.line().is_empty() && !self.has_typed() && !self.is_running_command() && !self.asks_for_password();
+        self.listener.profile().filter(|profile| is_idle && profile.state == self.state())
     }
 
     pub fn state(&self) -> State {
@@ -230,7 +274,9 @@ impl Console {
 
     /// Enter has been pressed, and no prompt has come since.
     pub fn is_running_command(&self) -> bool {
-        self.listener.command.is_some() && self.listener.may_be_running() && self.prompt().is_none()
+        self.listener.command.as_ref().is_some_and(|command| command.entered)
+            && self.listener.may_be_running()
+            && self.prompt().is_none()
     }
 
     pub fn line(&self) -> &[u8] {
@@ -289,8 +335,25 @@ impl Listener {
         match &self.known {
             _ if line.is_empty() || line.len() > LONGEST_PROMPT || self.is_continuation(line) => None,
             Some((profile, known)) if known == line && self.faults.state == profile.state => Some(profile.clone()),
-            _ => self.rules.prompting(line, self.preferred.as_ref()).cloned(),
+            known => {
+                let fitting = self.rules.prompting(line, self.preferred.as_ref());
+                let is_vague = fitting.is_none_or(|profile| profile.name == "generic");
+                let is_own = fitting.zip(self.profile()).is_some_and(|(fitting, own)| fitting.name == own.name);
+                let is_prose = || [": ", "## "].iter().any(|sign| memmem::find(line, sign.as_bytes()).is_some());
+                match known {
+                    _ if self.awaits_marker() && (is_vague || (is_own && is_prose())) => None,
+                    // Output without a final newline.
+                    Some((profile, known)) if is_vague && known.len() >= TELLING_PROMPT && line.ends_with(known) => {
+                        Some(profile.clone())
+                    }
+                    _ => fitting.cloned(),
+                }
+            }
         }
+    }
+
+    fn awaits_marker(&self) -> bool {
+        self.command.as_ref().is_some_and(|command| command.marker.is_some()) && self.may_be_running()
     }
 
     fn look_for_prompt(&mut self) {
@@ -306,11 +369,16 @@ impl Listener {
     }
 
     fn press(&mut self, key: u8) {
+        // Whoever answers or interrupts a command knows best what comes next.
+        if let Some(command) = self.command.as_mut().filter(|_| b"\r\n\x03".contains(&key)) {
+            command.marker = None;
+        }
         match key {
             b'\r' | b'\n' => {
                 (self.password_is_due, self.entered_on_line) = (false, true);
                 let typed = std::mem::take(&mut self.typed);
                 self.begin_command(&typed);
+                self.command.iter_mut().for_each(|command| command.entered = true);
             }
             0x08 | 0x7f => drop(self.typed.pop()),
             0x03 | 0x15 => self.typed.clear(),
@@ -331,7 +399,8 @@ impl Listener {
         if RESTARTING.is_match(text) && !prints_logs {
             self.faults.expect_restart(self.now);
         }
-        let command = self.command.get_or_insert(Command { text: Vec::new(), prints_logs });
+        let command =
+            self.command.get_or_insert(Command { text: Vec::new(), prints_logs, entered: false, marker: None });
         command.text.extend(text.iter().take((64usize << 10).saturating_sub(command.text.len())));
         command.prints_logs |= prints_logs;
     }
@@ -343,6 +412,9 @@ impl Listener {
         {
             self.faults.prompted(profile.state, self.now);
             self.known = Some((profile, line.into()));
+        }
+        if let Some(command) = &mut self.command {
+            command.marker.take_if(|marker| memmem::find(line, marker).is_some() && !line.ends_with(b"$?"));
         }
         let entered = std::mem::take(&mut self.entered_on_line);
         if !line.is_empty() {
@@ -422,7 +494,7 @@ impl Sink for Listener {
                 let live = fresh && (!self.line.is_empty() || clock.is_some_and(|clock| clock.is_noisy(now)));
                 (live, live)
             }
-            Some(_) if !self.line.is_empty() => (true, true),
+            Some(_) if !self.line.is_empty() => (behind < 1.0, behind < 1.0),
             Some(_) => (behind < 1.0, fresh),
         };
         self.stamp = Some((fresh, behind >= 1.0 && !live));

@@ -9,7 +9,7 @@ mod rules;
 mod tap;
 mod typed;
 
-pub(crate) use listener::{Console, garbled_share};
+pub(crate) use listener::{Console, TELLING_PROMPT, Transfer, garbled_share};
 pub(crate) use posix::{quote, split};
 pub(crate) use profile::fits;
 pub use profile::{EchoMode, IncidentRule, Profile, Sequence, State, Step};

@@ -110,8 +110,8 @@ impl Link {
         let playing = shielded(async move |given_up| {
             for step in steps {
                 if step.dtr.or(step.rts).is_some() {
-                    link.uart.console.lock().expect_restart();
                     link.control(Control::Signals { dtr: step.dtr, rts: step.rts }).await?;
+                    link.uart.console.lock().expect_restart();
                 }
                 let breaks = step.breaks && !given_up.is_cancelled();
                 let broken = if breaks { link.control(Control::Break(true)).await } else { Ok(()) };

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 /// Ever slower ways to type: how many bytes at a time, each lot's echo being awaited, and the pause after each.
 const PACES: [(usize, u64); 5] = [(usize::MAX, 0), (16, 0), (1, 0), (1, 10), (1, 40)];
 /// The silence after which an echo that has not begun, or has stopped short, is given up.
-const ECHO_START: Duration = Duration::from_millis(1000);
+pub const ECHO_START: Duration = Duration::from_millis(1000);
 const ECHO_PAUSE: Duration = Duration::from_millis(400);
 /// The same where there may be no echo at all.
 const OPTIONAL_ECHO: Duration = Duration::from_millis(150);
@@ -30,6 +30,8 @@ pub struct Habits {
     pub pace: usize,
     /// The length at which the console cuts a line.
     pub max_line: Option<usize>,
+    /// It has answered as a console without a prompt does, such as a modem.
+    pub promptless: bool,
 }
 
 pub struct Dialogue<'a> {
@@ -161,34 +163,12 @@ impl<'a> Dialogue<'a> {
         possible
     }
 
-    /// Discards the `length` characters on the line, and any lines before it that the console is holding.
-    pub async fn erase(&self, profile: &Profile, length: usize) -> Result<()> {
-        if profile.erase != CTRL_C {
-            let is_backspace = matches!(&*profile.erase, "\x08" | "\x7f");
-            // A few at a time, because this console may drop what comes fast.
-            for _ in 0..if is_backspace { length.div_ceil(8) + 1 } else { 1 } {
-                self.press(&profile.erase.repeat(if is_backspace { 8 } else { 2 })).await?;
-                sleep(Duration::from_millis(10)).await;
-            }
-            self.listen(SETTLED, |_| None::<()>).await?;
-            self.look(Console::line_was_erased);
-            return Ok(());
-        }
-        for _ in 0..3 {
-            self.press_afresh(CTRL_C).await?;
-            if self.rests(ECHO_START, |console| !tap(console).text.is_empty() && console.prompt().is_some()).await? {
-                return Ok(());
-            }
-        }
-        Err(Code::DeviceError
-            .because("The console did not answer Ctrl-C, so a line may be left on it. Enter was not pressed."))
-    }
-
     /// Makes a console that has shown no prompt show one. Never with Enter, which makes U-Boot repeat its last command.
-    pub async fn probe(&self, key: &str) -> Result<Option<Arc<Profile>>> {
+    pub async fn probe(&self, key: &str) -> Result<()> {
         self.press_afresh(key).await?;
         self.rests(ECHO_START, |console| console.prompt().is_some()).await?;
-        Ok(self.look(|console| console.prompt().cloned()))
+        self.ticket.declined();
+        Ok(())
     }
 
     /// The profile of a prompt at which someone has typed and not pressed Enter, and how much is on the line.
@@ -197,7 +177,7 @@ impl<'a> Dialogue<'a> {
             let (profile, prompt) = console.last_prompt()?;
             let (line, running) = (console.line(), console.is_running_command());
             let abandoned = if running {
-                fits(&profile.continuation, line)
+                fits(&profile.continuation, line) && !console.awaits_marker()
             } else {
                 console.has_typed() || line.starts_with(prompt)
             };
@@ -224,6 +204,9 @@ pub fn tap(console: &mut Console) -> &mut Tap {
 
 impl Drop for Dialogue<'_> {
     fn drop(&mut self) {
-        self.look(|console| (*console.tap(), console.muted) = (None, false));
+        self.look(|console| {
+            *console.tap() = None;
+            console.end_transfer();
+        });
     }
 }

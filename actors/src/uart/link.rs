@@ -109,7 +109,7 @@ impl Link {
     pub fn mask(&self, bytes: Bytes, secret: bool) -> Masked {
         let (spec, console) = (self.uart.spec(), self.uart.console.lock());
         let setting = match console.prompt() {
-            _ if console.asks_for_password() && !console.muted => Setting::PasswordPrompt,
+            _ if console.asks_for_password() && console.transfer.is_none() => Setting::PasswordPrompt,
             Some(_) => Setting::Prompt,
             None => Setting::Other,
         };

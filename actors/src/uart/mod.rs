@@ -4,6 +4,7 @@ mod actor;
 mod control;
 mod dialogue;
 mod discover;
+mod erase;
 mod exchange;
 mod lend;
 mod link;

@@ -16,6 +16,8 @@ const PROBES: [&str; 2] = [CTRL_C, "\x04"];
 const PATIENCE: Duration = Duration::from_millis(500);
 /// `login` discards what is typed before it has turned the echo off, which may be after it has asked.
 const BEFORE_PASSWORD: Duration = Duration::from_millis(60);
+/// The silence at a prompt after which a restart is not coming.
+const REFUSED: Duration = Duration::from_secs(15);
 const MOST_RESTARTS: usize = 2;
 
 #[derive(Serialize)]
@@ -98,7 +100,13 @@ impl Journey<'_, '_> {
         let is_other = |console: &mut Console| {
             console.upsets() != upsets || self.cue(console).is_some_and(|cue| matches!(cue, Cue::Countdown(_)))
         };
-        self.dialogue.listen(Duration::MAX, |console| is_other(console).then_some(())).await.map(drop)
+        while self.dialogue.listen(REFUSED, |console| is_other(console).then_some(())).await?.is_none() {
+            if self.dialogue.look(|console| console.prompt().is_some() && tap(console).text.contains(&b'\n')) {
+                return Err(Code::WrongState
+                    .because("The board stayed at its prompt and did not restart. Read `tail` for why."));
+            }
+        }
+        Ok(())
     }
 
     fn cue(&self, console: &mut Console) -> Option<Cue> {
@@ -148,16 +156,28 @@ impl Journey<'_, '_> {
     async fn nudge(&mut self) -> Result<()> {
         let (state, running) = self.dialogue.look(|console| (console.state(), console.is_running_command()));
         let on_its_way = matches!(state, State::Booting | State::Crashed) || self.steps.last() == Some(&"logged in");
+        let (tail, is_answered) = self.dialogue.look(|console| {
+            (
+                console.tail(),
+                !tap(console).text.is_empty() && !console.line().is_empty() && !console.asks_for_password(),
+            )
+        });
         if let Some((profile, length)) = self.dialogue.half_typed() {
             return self.dialogue.erase(&profile, length).await;
+        } else if state == State::Booting && self.probes == 0 && tail.contains("login: [") {
+            // Services that start late print over the getty's prompt.
+            self.probes = PROBES.len();
+            return self.dialogue.probe(PROBES[1]).await;
+        } else if self.probes == 1 && is_answered && !running && !tail.trim_end().ends_with("^C") {
+            // Ctrl-D would end that shell.
+            return Err(Code::WrongState
+                .because("The console answers Ctrl-C with a prompt that is not known. Give the port a profile."));
         } else if let Some(key) = PROBES.get(self.probes).filter(|_| !(on_its_way || running && self.probes > 0)) {
             self.probes += 1;
             if running {
                 self.did("interrupted a command")?;
             }
-            self.dialogue.probe(key).await?;
-            self.dialogue.ticket.declined();
-            return Ok(());
+            return self.dialogue.probe(key).await;
         }
         let printed = self.dialogue.look(|console| console.printed_at());
         self.await_change(|console| console.printed_at() != printed).await
@@ -212,10 +232,19 @@ impl Journey<'_, '_> {
         let Login { user, password } = spec.login.as_ref().ok_or_else(|| unset("login"))?;
         dialogue.enter(getty, user, true).await?;
         let is_answered = |console: &mut Console| {
-            tap(console).text.contains(&b'\n') && (console.prompt().is_some() || console.asks_for_password())
+            let is_greeting = console.line().starts_with(b"Last login:");
+            tap(console).text.contains(&b'\n')
+                && !is_greeting
+                && (console.prompt().is_some() || console.asks_for_password())
         };
         dialogue.rests(Duration::MAX, is_answered).await?;
         if dialogue.look(|console| console.asks_for_password()) {
+            if dialogue.look(|console| {
+                console.line().to_ascii_lowercase().split(|&byte| byte == b' ').any(|word| word == b"new")
+            }) {
+                return Err(Code::WrongState
+                    .because(format!("The board wants a new password for {user}. Set it with serial_send.")));
+            }
             let keys = Bytes::from(format!("{}{}", password.as_ref().ok_or_else(|| unset("password"))?, getty.enter));
             if dialogue.listen(BEFORE_PASSWORD, |console| (!console.asks_for_password()).then_some(())).await?.is_some()
             {

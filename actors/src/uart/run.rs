@@ -4,7 +4,7 @@ use super::Uart;
 use super::dialogue::{CTRL_C, Dialogue, Mismatch, tap};
 use super::script::{Markers, Script, commands, too_long};
 use crate::call::Call;
-use crate::console::{Console, Output, Profile, State, fits};
+use crate::console::{Console, Output, Profile, State, TELLING_PROMPT, fits};
 use crate::error::{Code, Result, excerpt};
 use memchr::{memmem, memrchr};
 use serde::Serialize;
@@ -63,7 +63,11 @@ struct Ending {
 
 impl Uart {
     pub async fn run(&self, call: &Arc<Call>, command: &str, timeout: Duration, max_bytes: usize) -> Result<Ran> {
-        let command = command.replace("\r\n", "\n").trim_start_matches('\n').trim_end().to_owned();
+        let command = command.replace("\r\n", "\n");
+        let (whole, trimmed) = (command.trim_start_matches('\n'), command.trim_start_matches('\n').trim_end());
+        // An escaped space is part of the last word.
+        let keeps_space = trimmed.ends_with('\\') && whole[trimmed.len()..].starts_with(' ');
+        let command = whole[..trimmed.len() + usize::from(keeps_space)].to_owned();
         if command.is_empty() || command.contains('\0') {
             return Err(
                 Code::InvalidParam.because("The command is empty or holds a NUL. To press a key, use serial_send.")
@@ -97,24 +101,29 @@ impl Dialogue<'_> {
     pub async fn ready_for(&self, command: &str) -> Result<Arc<Profile>> {
         let (spec, state) = (self.uart.spec(), self.look(|console| console.state()));
         let is_its_command = |profile: &&Arc<Profile>| fits(&profile.commands, command.as_bytes());
-        let recognised = spec
-            .rules
-            .profiles
-            .iter()
-            .filter(|_| self.look(|console| console.last_prompt().is_none()))
-            .find(is_its_command);
-        if let Some(promptless) = spec
-            .profile
-            .as_ref()
-            .or(recognised.filter(|_| state == State::Unknown))
-            .filter(|profile| profile.prompt.is_none())
-        {
+        let may_be_promptless = match self.uart.habits.lock().promptless {
+            true => self.look(|console| console.prompt().is_none()),
+            false => state == State::Unknown && self.look(|console| console.last_prompt().is_none()),
+        };
+        let recognised = spec.rules.profiles.iter().filter(|_| may_be_promptless).find(is_its_command);
+        if let Some(promptless) = spec.profile.as_ref().or(recognised).filter(|profile| profile.prompt.is_none()) {
             return Ok(promptless.clone());
         }
-        let at_prompt = |console: &mut Console| console.prompt().is_some();
+        let (at_prompt, began) = (|console: &mut Console| console.prompt().is_some(), std::time::Instant::now());
         let waiting = self.look(|console| console.is_running_command() || console.state() == State::Booting);
         if !self.look(|console| console.is_at_trusted_prompt()) {
-            self.rests(if waiting { PROMPT_PATIENCE } else { PROMPT_PATIENCE / 10 }, at_prompt).await?;
+            // A board that logs all the time is never silent.
+            let is_logging =
+                |console: &mut Console| began.elapsed() > PROMPT_PATIENCE && console.buried_prompt().is_some();
+            let patience = if waiting { PROMPT_PATIENCE } else { PROMPT_PATIENCE / 10 };
+            if self
+                .listen(patience, |console| (at_prompt(console) || is_logging(console)).then_some(()))
+                .await?
+                .is_some()
+                && self.look(at_prompt)
+            {
+                self.rests(patience, at_prompt).await?;
+            }
         }
         if let Some((profile, length)) = self.half_typed().filter(|(profile, _)| profile.state.takes_commands()) {
             self.erase(&profile, length).await?;
@@ -124,7 +133,12 @@ impl Dialogue<'_> {
             self.probe(CTRL_C).await?;
         }
         self.look(|console| {
-            console.prompt().cloned().filter(|profile| profile.state.takes_commands()).ok_or_else(|| not_ready(console))
+            console
+                .prompt()
+                .or(console.buried_prompt())
+                .cloned()
+                .filter(|profile| profile.state.takes_commands())
+                .ok_or_else(|| not_ready(console))
         })
     }
 
@@ -148,6 +162,9 @@ impl Dialogue<'_> {
                     )
                     .await?;
                     self.ticket.commit();
+                    if let Some(markers) = script.markers.as_ref().filter(|_| profile.posix) {
+                        self.look(|console| console.await_marker(&markers.end));
+                    }
                     return Ok(Entered { markers: script.markers, echoed, upsets, cursor });
                 }
                 Err(mismatch) => mismatch,
@@ -156,7 +173,8 @@ impl Dialogue<'_> {
             self.ticket.declined();
             // Cut at the same place at two speeds: that is the console's limit, and no slower pace will help.
             if cut_at.is_some() && cut_at == last_cut && erased.is_ok() {
-                *self.uart.habits.lock() = super::dialogue::Habits { pace: first_pace, max_line: cut_at };
+                *self.uart.habits.lock() =
+                    super::dialogue::Habits { pace: first_pace, max_line: cut_at, promptless: false };
                 match self.script(profile, command, plain) {
                     Ok(_) => continue,
                     Err(_) => {
@@ -194,7 +212,13 @@ impl Dialogue<'_> {
                 // Its next prompt may be any text at all, since the user can set it.
                 let prompted =
                     |console: &mut Console| (!tap(console).text.is_empty() && wants_more(console)).then_some(());
-                self.listen(PROMPT_PATIENCE / 3, prompted).await?;
+                if self.listen(PROMPT_PATIENCE / if index > 0 { 3 } else { 1 }, prompted).await?.is_none() && index == 0
+                {
+                    self.ticket.declined();
+                    let message =
+                        "This console has no paste mode, so it takes one line of ASCII at a time. Nothing was run.";
+                    return Err(Code::Unsupported.because(message));
+                }
             }
             match self.type_line(profile, line, secret).await? {
                 Ok(was_echoed) => echoed = was_echoed,
@@ -215,6 +239,7 @@ impl Dialogue<'_> {
             }
             _ => error,
         })?;
+        self.uart.habits.lock().promptless = ending.result.is_some();
         (ran.exit_code, ran.result) = (ending.exit_code, ending.result);
         if ending.exit_code.is_some() {
             return self.await_next_prompt(profile).await;
@@ -246,7 +271,13 @@ impl Dialogue<'_> {
                 && line.ends_with(&old_prompt)
                 && (entered.markers.is_none() || line == old_prompt);
             let has_changed = entered.markers.is_none() && prompt.as_ref() == Some(&profile.name);
-            if length >= line.len() + usize::from(entered.echoed) && (is_back || is_other || has_changed) {
+            let has_grown = |console: &mut Console| {
+                (tap(console).text.len() != length || console.upsets() != entered.upsets).then_some(())
+            };
+            let may_be_chance = line != old_prompt && old_prompt.len() < TELLING_PROMPT && entered.markers.is_none();
+            if is_back && may_be_chance && self.listen(UNMARKED, has_grown).await?.is_some() {
+                continue;
+            } else if length >= line.len() + usize::from(entered.echoed) && (is_back || is_other || has_changed) {
                 let end = length - if is_back { old_prompt.len() } else { line.len() };
                 return Ok(Ending { end, exit_code: None, result: None });
             } else if !profile.posix && length > line.len() && fits(&profile.continuation, &line) {
@@ -254,10 +285,7 @@ impl Dialogue<'_> {
                 self.close_block(profile, blocks_closed).await?;
                 continue;
             }
-            self.listen(Duration::MAX, |console| {
-                (tap(console).text.len() != length || console.upsets() != entered.upsets).then_some(())
-            })
-            .await?;
+            self.listen(Duration::MAX, has_grown).await?;
         }
     }
 
@@ -306,6 +334,8 @@ fn sure_ending(console: &mut Console, profile: &Profile, entered: &Entered, sear
             .and_then(|markers| Some((memmem::find(words, markers.end.as_bytes())?, markers.end.len())));
         let code = marked.map(|(at, length)| (at, String::from_utf8_lossy(&words[at + length..])));
         if let Some((at, code)) = code.filter(|(_, code)| !code.contains('$')) {
+            // Under `set -x` the shell shows the marker's own command first.
+            let at = if words[..at].ends_with(b"+ echo ") { 0 } else { at };
             return Some(Ending { end: end + at, exit_code: code.parse().ok(), result: None });
         }
         end += line.len();
@@ -317,7 +347,7 @@ fn sure_ending(console: &mut Console, profile: &Profile, entered: &Entered, sear
 }
 
 fn output_start(text: &[u8], entered: &Entered, profile: &Profile) -> usize {
-    let begin = entered.markers.as_ref().map(|markers| format!("{}\n", markers.begin));
+    let begin = entered.markers.as_ref().map(|markers| format!("\n{}\n", markers.begin));
     match begin.and_then(|begin| memmem::find(text, begin.as_bytes()).map(|at| at + begin.len())) {
         Some(start) => start,
         None if profile.final_line.is_some() => text.len() - text.trim_ascii_start().len(),

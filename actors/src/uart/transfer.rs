@@ -3,6 +3,7 @@
 use super::Uart;
 use super::dialogue::Dialogue;
 use crate::call::Call;
+use crate::console::{Console, Transfer};
 use crate::error::{Code, Result};
 use crate::events::TextStream;
 use crate::text::Text;
@@ -14,12 +15,19 @@ use tokio::time::{Instant, timeout_at};
 
 const REPORT_EVERY: Duration = Duration::from_millis(100);
 
+fn is_back_at_prompt(console: &mut Console) -> bool {
+    let recent = crate::text::clean(console.recent(512));
+    console
+        .last_prompt()
+        .is_some_and(|(_, prompt)| recent.as_bytes().strip_suffix(prompt).is_some_and(|before| before.ends_with(b"\n")))
+}
+
 /// Tells the far end to give up, unless the transfer has ended well.
 struct Abort<'a>(&'a Dialogue<'a>);
 
 impl Drop for Abort<'_> {
     fn drop(&mut self) {
-        if self.0.ticket.status().bytes_written > 0 {
+        if self.0.ticket.status().bytes_written > 0 && !self.0.look(is_back_at_prompt) {
             self.0.link.transmit_at_once(self.0.ticket, &ABORT);
         }
     }
@@ -46,7 +54,8 @@ impl Uart {
                 }
                 None => dialogue.start,
             };
-            dialogue.look(|console| console.muted = true);
+            let way = if machine.progress().1.is_some() { Transfer::ToBoard } else { Transfer::FromBoard };
+            dialogue.look(|console| console.transfer = Some(way));
             let abort = Abort(dialogue);
             exchange(dialogue, &mut machine, start)
                 .await
@@ -66,7 +75,13 @@ async fn exchange(dialogue: &Dialogue<'_>, machine: &mut impl Machine, start: u6
         while heard.is_empty() && timeout_at(quiet, stream.follower.ready()).await.is_ok() {
             stream.extend(&mut heard).await?;
         }
-        if Instant::now() >= dialogue.deadline {
+        dialogue.listen(Duration::ZERO, |_| Some(())).await?;
+        let has_ended = heard.is_empty() && machine.progress().0 == 0 && dialogue.ticket.status().is_over();
+        if has_ended && dialogue.look(is_back_at_prompt) {
+            return Err(
+                Code::DeviceError.because("The board's command ended before the transfer began. Read `tail` for why.")
+            );
+        } else if Instant::now() >= dialogue.deadline {
             return Err(Code::Timeout
                 .because("The transfer did not end in time. Start the board's end first, or pass `command`."));
         }
