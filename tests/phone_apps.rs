@@ -59,10 +59,10 @@ fn text_is_typed_exactly_on_both_ways_and_nothing_is_left_over() {
             lab.data("de_type_text", json!({"text": text, "clear_first": clear_first, "then": "outline"}))
         };
         for text in [r#"it's "100%s" $(reboot) `id` & \ ; |"#, "-n"] {
-            assert!(shows(&typed(text, true), &format!("input \"{text} | Search here\" #query focused")));
+            assert!(shows(&typed(text, true), &format!("input '{text} | Search here' #query focused")));
         }
-        assert!(shows(&typed(" more", false), "\"-n more |"));
-        assert!(shows(&typed("", true), "input \"Search here\""));
+        assert!(shows(&typed(" more", false), "'-n more |"));
+        assert!(shows(&typed("", true), "input 'Search here'"));
     }
 }
 

@@ -62,11 +62,13 @@ class Broker:
         self.url = until("the broker listens", address).group()
         self.token = (self.folder / "state/token").read_text().strip()
 
-    def call(self, tool, /, **arguments):
-        headers = {"Authorization": f"Bearer {self.token}"}
-        request = urllib.request.Request(f"{self.url}/api/tools/{tool}", json.dumps(arguments).encode(), headers)
+    def get(self, path, body=None):
+        request = urllib.request.Request(f"{self.url}/{path}", body, {"Authorization": f"Bearer {self.token}"})
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=300) as response:
-            return json.load(response)
+            return response.read().decode()
+
+    def call(self, tool, /, **arguments):
+        return json.loads(self.get(f"api/tools/{tool}", json.dumps(arguments).encode()))
 
     def data(self, tool, /, **arguments):
         answer = self.call(tool, **arguments)

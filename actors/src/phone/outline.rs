@@ -16,15 +16,16 @@ const ROLES: [(&str, &str); 7] = [
 ];
 
 impl Layout {
-    fn role(&self, element: &Element) -> &'static str {
+    /// `None` for mere text.
+    fn role(&self, element: &Element) -> Option<&'static str> {
         let by_class = |member: &Element| ROLES.iter().find(|(class, _)| member.class.ends_with(class));
         match self.family(element).find_map(by_class) {
-            _ if element.is_editable() => "input",
-            Some((_, role)) => role,
-            None if element.is_control() => "button",
-            None if element.scrollable => "area",
-            None if element.class.contains("Image") => "image",
-            None => "text",
+            _ if element.is_editable() => Some("input"),
+            Some((_, role)) => Some(role),
+            None if element.checkable => Some("toggle"),
+            None if element.is_control() => Some("btn"),
+            None if element.scrollable => Some("area"),
+            None => element.class.contains("Image").then_some("img"),
         }
     }
 
@@ -43,11 +44,16 @@ impl Layout {
         states.into_iter().filter_map(|(state, holds)| holds.then_some(state))
     }
 
-    /// `k3f9 switch "Wi-Fi | Connected" checked @270,340`
+    /// `k3f9 switch 'Wi-Fi | Connected' checked @270,340`. JSON would double the cost of a double quote.
     fn line(&self, element: &Element) -> String {
-        let (mut line, labels) = (format!("{} {}", element.name, self.role(element)), self.labels(element));
+        let labels = self.labels(element);
+        if !element.is_visible() {
+            return format!("offscreen '{}'", labels.join(" | "));
+        }
+        let mut line = element.name.clone();
+        line.extend(self.role(element).into_iter().flat_map(|role| [" ", role]));
         if !labels.is_empty() {
-            let _ = write!(line, " \"{}\"", labels.join(" | "));
+            let _ = write!(line, " '{}'", labels.join(" | "));
         }
         if (labels.is_empty() || element.is_editable()) && !element.id.is_empty() {
             let _ = write!(line, " #{}", super::layout::squeezed(element.short_id()));
@@ -55,12 +61,9 @@ impl Layout {
         line.extend(self.states(element).flat_map(|state| [" ", state]));
         let ([x, y], [left, top, right, bottom]) =
             (self.frame.point(element.bounds.centre()), self.frame.rect(element.bounds));
-        match element.is_visible() {
-            true if element.scrollable || self.role(element) == "slider" => {
-                format!("{line} @{left},{top}-{right},{bottom}")
-            }
-            true => format!("{line} @{x},{y}"),
-            false => line,
+        match element.scrollable || self.role(element) == Some("slider") {
+            true => format!("{line} @{left},{top}-{right},{bottom}"),
+            false => format!("{line} @{x},{y}"),
         }
     }
 
@@ -144,12 +147,15 @@ pub(super) mod tests {
         let (outline, left_out) = layout(SETTINGS).outline(1000);
         let expected = [
             "area scrollable @0,0-540,1000",
-            "switch \"Wi-Fi | Not connected\" checked @270,50",
+            "switch 'Wi-Fi | Not connected' checked @270,50",
             "input #pin focused password @270,150",
-            "button \"Wi-Fi help\" disabled @50,250",
-            "text \"Below\" offscreen",
+            "btn 'Wi-Fi help' disabled @50,250",
         ];
-        assert_eq!((outline.lines().map(|line| &line[5..]).collect::<Vec<_>>(), left_out), (expected.into(), 0));
+        assert_eq!(
+            (outline.lines().take(4).map(|line| &line[5..]).collect::<Vec<_>>(), left_out),
+            (expected.into(), 0)
+        );
+        assert!(outline.ends_with("\noffscreen 'Below'"));
     }
 
     #[test]
