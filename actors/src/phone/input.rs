@@ -2,6 +2,7 @@
 
 use super::adb::Output;
 use super::agent::{Channel, threw};
+use super::handset::READ_DEADLINE;
 use super::locate::Hit;
 use super::sight::TREE_DEADLINE;
 use super::{Frame, Key, Phone, ScreenState};
@@ -99,7 +100,7 @@ impl Phone {
                 json!([x, y, to_x, to_y, (ms / STEP_MS).max(2)]),
             ),
         };
-        self.inject(ticket, &command, method, parameters).await
+        self.bounded(READ_DEADLINE + duration, self.inject(ticket, &command, method, parameters)).await
     }
 
     async fn key(&self, ticket: &Ticket, Key(code): Key) -> Result<()> {

@@ -101,12 +101,14 @@ impl Dialogue<'_> {
     pub async fn ready_for(&self, command: &str) -> Result<Arc<Profile>> {
         let (spec, state) = (self.uart.spec(), self.look(|console| console.state()));
         let is_its_command = |profile: &&Arc<Profile>| fits(&profile.commands, command.as_bytes());
-        let may_be_promptless = match self.uart.habits.lock().promptless {
+        let was_promptless = self.uart.habits.lock().promptless;
+        let may_be_promptless = match was_promptless {
             true => self.look(|console| console.prompt().is_none()),
             false => state == State::Unknown && self.look(|console| console.last_prompt().is_none()),
         };
         let recognised = spec.rules.profiles.iter().filter(|_| may_be_promptless).find(is_its_command);
         if let Some(promptless) = spec.profile.as_ref().or(recognised).filter(|profile| profile.prompt.is_none()) {
+            self.uart.habits.lock().promptless = true;
             return Ok(promptless.clone());
         }
         let (at_prompt, began) = (|console: &mut Console| console.prompt().is_some(), std::time::Instant::now());
