@@ -52,7 +52,8 @@ fn a_tap_chosen_before_a_rotation_is_stale() {
     assert_has!(lab.data("de_screenshot", json!({})), {"width": 540, "height": 243});
     lab.call("de_tap", json!({"x": 270, "y": 85, "frame": portrait["frame"]})).error("stale_frame");
     lab.data("de_tap", json!({"x": 270, "y": 85}));
-    assert_eq!(commands(&lab), ["input tap 540 580", "input tap 1200 378"]);
+    // The two in the middle were recorded, and then declined by the phone.
+    assert_eq!(commands(&lab), ["input tap 540 580", "input tap 540 380", "input tap 540 170", "input tap 1200 378"]);
 }
 
 #[test]

@@ -55,6 +55,8 @@ def test_every_tool(rig):
     for text in ["""it's "100%s" $(touch /sdcard/x) `id` & \\ ;""", "b"]:
         assert rig.data("de_type_text", text=text)["verified"] and rig.field()["text"] == text
     assert "input 'b c'" in rig.data("de_type_text", text=" c", clear_first=False, then="outline")["outline"]
+    secret = rig.data("de_type_text", text="open-sesame", secret=True, write_id="w", then="outline")
+    rig.data("de_logcat", after_seq=secret["cursor"], pattern=r"\*{11}")
     if rig.agent:
         assert rig.data("de_type_text", text="你好 שלום 😀")["verified"]
         rig.data("de_set_clipboard", text="剪贴板 😀")
@@ -81,6 +83,7 @@ def test_every_tool(rig):
     assert "Unknown command: install" in rig.error("device_error", "de_install_app", file="a.apk")["message"]
     assert rig.broker.run("doctor", "--phone", rig.phone.serial).returncode == 0
     rig.broker.stop_and_verify()
+    assert not any(b"sesame" in log.read_bytes() for log in (rig.broker.folder / "state/audit").rglob("*.jsonl"))
 
 
 def test_a_busy_foldable_turned_or_forbidding_phone(rig):

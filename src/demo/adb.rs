@@ -92,6 +92,7 @@ fn shell(stream: &TcpStream, command: &str, phone: &Mutex<Phone>) -> io::Result<
     let (channel, bytes, code) = match outcome {
         Ok(bytes) => (1, bytes, 0),
         Err(Stop::Failed(message)) => (2, message.into_bytes(), 1),
+        Err(Stop::Exited(code)) => (1, Vec::new(), code),
         Err(Stop::LinkDropped) => return Ok(()),
     };
     bytes.chunks(256 << 10).try_for_each(|piece| packet(stream, channel, piece))?;
@@ -108,7 +109,9 @@ fn converse(mut stream: TcpStream, phone: &Mutex<Phone>) -> io::Result<()> {
     let service = request(&mut stream)?;
     let agent_running = phone.lock().agent_running;
     match service.split_once(':').unwrap_or_default() {
-        ("shell,v2,raw", command) => stream.write_all(b"OKAY").and_then(|()| shell(&stream, command, phone)),
+        ("shell,v2,raw" | "shell,v2,pty", command) => {
+            stream.write_all(b"OKAY").and_then(|()| shell(&stream, command, phone))
+        }
         ("sync", _) => stream.write_all(b"OKAY").and_then(|()| receive_file(&stream, phone)),
         ("tcp", "9008") if agent_running => {
             stream.write_all(b"OKAY").and_then(|()| super::agent::exchange(&stream, phone))

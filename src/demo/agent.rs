@@ -19,7 +19,7 @@ pub fn exchange(mut stream: &TcpStream, phone: &Mutex<Phone>) -> io::Result<()> 
             match call(&mut phone.lock(), request["method"].as_str().unwrap_or_default(), &request["params"]) {
                 Ok(result) => json!({"result": result}).to_string(),
                 Err(Stop::Failed(message)) => json!({"error": {"code": -32601, "message": message}}).to_string(),
-                Err(Stop::LinkDropped) => return Ok(()),
+                Err(_) => return Ok(()),
             }
         }
         Some("/stop") => {

@@ -11,6 +11,7 @@ const MOST_LOG_LINES: usize = 100_000;
 
 pub enum Stop {
     Failed(String),
+    Exited(u8),
     LinkDropped,
 }
 
@@ -26,8 +27,16 @@ pub struct Phone {
 }
 
 impl Phone {
-    /// Commands may be joined by `&&` or `;`.
+    /// Commands may be joined by `&&` or `;`, and led by a test of the display.
     pub fn execute(&mut self, line: &str) -> Result<Vec<u8>, Stop> {
+        let (test, line) = line.split_once(" || exit 99; ").unwrap_or(("", line));
+        if test
+            .split('\'')
+            .nth(1)
+            .is_some_and(|pattern| !pattern.split(",.*").all(|part| self.display().contains(part)))
+        {
+            return Err(Stop::Exited(99));
+        }
         let words = shlex::split(&line.replace(".apk; ", ".apk && ")).unwrap_or_default();
         let words: Vec<&str> = words.iter().map(String::as_str).collect();
         let outputs = words.split(|word| *word == "&&").map(|command| self.command(command));
@@ -48,12 +57,10 @@ impl Phone {
                 codes.iter().filter_map(|code| code.parse().ok()).for_each(|code| self.press(code))
             }
             ["input", "text", text] if text.is_ascii() => self.apps.edit(|field| *field += &text.replace("%s", " ")),
-            ["uiautomator", "dump", path] if !self.agent_running => {
-                drop(self.files.insert(path.into(), hierarchy(&self.apps).into()))
-            }
+            ["uiautomator", "dump", _] if self.agent_running => return Err(Stop::Exited(137)),
+            ["uiautomator", "dump", "/dev/tty"] => printed = hierarchy(&self.apps),
             ["cat", "/proc/sys/kernel/random/boot_id"] => printed = self.boots.to_string(),
-            ["cat", path] => return Ok(self.files.get(path).cloned().unwrap_or_default()),
-            ["exec", "rm", path] | ["rm", "-f", path] => drop(self.files.remove(path)),
+            ["rm", "-f", path] => drop(self.files.remove(path)),
             ["cmd", "package", "list", "packages"] => {
                 printed = PACKAGES.map(|name| format!("package:{name}\n")).concat()
             }

@@ -7,7 +7,7 @@ use dutbroker_actors::phone::{ScreenState, Typing};
 use dutbroker_actors::{Code, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 const LARGEST_APK: usize = 512 << 20;
@@ -42,9 +42,17 @@ impl Arguments for TypeText {
 
     async fn run(self, context: Context) -> Result<Reply> {
         let secret = self.secret || holds_password(&context, &self.text);
-        let typing = Typing { text: self.text, clear_first: self.clear_first, secret, verify: self.verify };
+        let typing = Typing { text: self.text.clone(), clear_first: self.clear_first, secret, verify: self.verify };
         let verified = context.phone().type_text(&context.call, typing).await?;
-        acted(&context, json!({"verified": verified}), self.then).await
+        let mut reply = acted(&context, json!({"verified": verified}), self.then).await?;
+        // An answer that has a write_id is kept in the audit.
+        if let Some(Value::String(outline)) = reply.data.get_mut("outline").filter(|_| secret) {
+            *outline = self
+                .text
+                .split_whitespace()
+                .fold(outline.clone(), |outline, word| outline.replace(word, &"*".repeat(word.len())));
+        }
+        Ok(reply)
     }
 }
 

@@ -149,6 +149,16 @@ impl Connection {
     /// Runs `command` to its exit code.
     pub async fn shell(mut self, command: &str, largest_output: usize) -> Result<Output> {
         self.start(command).await?;
+        self.finish(largest_output).await
+    }
+
+    /// Like `shell`, with a terminal, which takes stderr too.
+    pub async fn in_terminal(mut self, command: &str, largest_output: usize) -> Result<Output> {
+        self.request(&format!("shell,v2,pty:{command}")).await?;
+        self.finish(largest_output).await
+    }
+
+    async fn finish(mut self, largest_output: usize) -> Result<Output> {
         let mut output = Output::default();
         while !self.more(&mut output, largest_output).await? {}
         Ok(output)

@@ -41,7 +41,11 @@ struct Run {
 }
 
 /// A way to the server that nothing has been sent on.
-pub struct Channel(Connection);
+pub struct Channel {
+    connection: Connection,
+    /// The server is not idle while this is held.
+    _run: Option<Arc<Run>>,
+}
 
 impl Channel {
     async fn http(self, path: &str, body: String) -> Result<Bytes> {
@@ -54,7 +58,7 @@ impl Channel {
             .header("content-type", "application/json")
             .header("accept-encoding", "");
         let request = request.body(Full::new(Bytes::from(body))).map_err(|error| lost(&error))?;
-        let handshake = hyper::client::conn::http1::handshake(TokioIo::new(self.0.into_socket()));
+        let handshake = hyper::client::conn::http1::handshake(TokioIo::new(self.connection.into_socket()));
         let (mut sender, connection) = handshake.await.map_err(|error| lost(&error))?;
         let exchange = async move {
             let response = sender.send_request(request).await.map_err(|error| lost(&error))?;
@@ -112,7 +116,7 @@ impl Phone {
 
     async fn dial(&self) -> Result<Channel> {
         let mut connection = self.connect().await?;
-        connection.request(SERVICE).await.map(|()| Channel(connection))
+        connection.request(SERVICE).await.map(|()| Channel { connection, _run: self.agent.run.lock().clone() })
     }
 
     fn live_run(&self) -> Option<Arc<Run>> {
@@ -184,7 +188,10 @@ impl Phone {
     async fn supervise_agent(self: Arc<Self>, run: Arc<Run>, mut process: impl Future + Unpin) {
         let _stopped = run.stopped.clone().drop_guard();
         let idle = async {
-            while run.used.lock().elapsed() < self.platform.phone_settings().agent_idle && self.agent_jar().is_some() {
+            let is_wanted =
+                || run.used.lock().elapsed() < self.platform.phone_settings().agent_idle && self.agent_jar().is_some();
+            // The phone and this task hold it too.
+            while is_wanted() || Arc::strong_count(&run) > 2 {
                 sleep(Duration::from_millis(500)).await;
             }
         };
@@ -222,7 +229,11 @@ impl Phone {
     pub(super) async fn ask_agent(&self, method: &str, parameters: Value) -> Result<Value> {
         let ask = async || {
             let channel = self.channel().await?;
-            self.bounded(CALL_DEADLINE, channel.call(method, parameters.clone())).await
+            let answer = self.bounded(CALL_DEADLINE, channel.call(method, parameters.clone())).await;
+            if answer.as_ref().is_err_and(|error| error.code == Code::Timeout) {
+                self.stop_agent().await;
+            }
+            answer
         };
         match ask().await? {
             Err(exception) if self.heal_agent(&exception).await => ask().await?,

@@ -96,8 +96,8 @@ impl Phone {
                 .await?;
             // Before Android 15 it exits with 0 whatever happened.
             let said = format!("{}\n{}", output.text(), String::from_utf8_lossy(&output.stderr));
-            if output.code == 0 && !said.lines().any(|line| line.starts_with("Error") || line.starts_with("java.")) {
-                return Ok(activity.clone());
+            if !said.lines().any(|line| line.starts_with("Error") || line.starts_with("java.")) {
+                return output.succeeded("am start").map(|()| activity.clone());
             }
             ticket.declined();
             Err(Code::DeviceError.because(format!(

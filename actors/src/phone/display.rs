@@ -72,6 +72,11 @@ pub fn foreground(dump: &str) -> Option<(String, String)> {
     Some((package.into(), if activity.starts_with('.') { format!("{package}{activity}") } else { activity.into() }))
 }
 
+pub fn stale() -> Error {
+    Code::StaleFrame
+        .because("The screen has been rotated or resized since that screenshot. Take a new one and choose again.")
+}
+
 /// The coordinates of a screenshot. Its text form says all there is to it, so it needs no table and never expires.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Frame {
@@ -101,11 +106,15 @@ impl Frame {
     /// Refuses a frame that no longer shows `display`.
     pub fn check(&self, display: &Display) -> Result<()> {
         let now = display.frame(self.width);
-        if (now.native, now.rotation) == (self.native, self.rotation) {
-            return Ok(());
-        }
-        let message = "The screen has been rotated or resized since that screenshot. Take a new one and choose again.";
-        Err(Code::StaleFrame.because(message))
+        ((now.native, now.rotation) == (self.native, self.rotation)).then_some(()).ok_or_else(stale)
+    }
+
+    /// A command that succeeds only while this is the display's frame. It reads what `Display::parse` does.
+    pub(super) fn test_command(&self) -> String {
+        let ((width, height), rotation) = (self.native, self.rotation);
+        format!(
+            "dumpsys display | grep -m1 mOverrideDisplayInfo=DisplayInfo | grep -q ', real {width} x {height},.*, rotation {rotation},'"
+        )
     }
 
     pub fn to_native(self, Point { x, y }: Point) -> Result<(u32, u32)> {

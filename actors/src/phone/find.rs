@@ -27,8 +27,12 @@ impl Phone {
         if query.by != By::Ocr {
             match self.layout(width).await {
                 Ok(layout) => {
-                    search.hits = query.in_layout(&layout);
-                    labels.extend(layout.listed().filter(|it| it.is_visible()).flat_map(|it| layout.labels(it)));
+                    let query = query.clone();
+                    (search.hits, labels) = super::capture::off_thread(move || {
+                        let labels = layout.listed().filter(|it| it.is_visible()).flat_map(|it| layout.labels(it));
+                        Ok((query.in_layout(&layout), labels.take(500).collect()))
+                    })
+                    .await?;
                 }
                 Err(error) if by_ocr && [Code::DeviceError, Code::DeviceBusy].contains(&error.code) => {
                     search.no_tree = Some(error)
@@ -41,7 +45,11 @@ impl Phone {
             search.hits = query.in_lines(&lines, capture.display.frame(width));
             labels.extend(lines.iter().map(|line| line.text.clone()));
             if lines.is_empty() && capture.picture.is_black() {
-                search.advice += " The capture is black: the screen is off, or a secure window hides it from OCR.";
+                let black = "The capture is black: the screen is off (de_wake), or a secure window hides it from OCR.";
+                if query.by == By::Ocr || search.no_tree.is_some() {
+                    return Err(Code::DeviceError.because(black));
+                }
+                search.advice += &format!(" {black}");
             }
         } else if query.by == By::Auto {
             search.advice += " Only the tree was searched; `dutbroker setup ocr` adds text in pictures.";
@@ -73,13 +81,12 @@ impl Phone {
                 return Err(Code::TextNotFound.because(message));
             }
             let hit = query.choose(hits, index)?;
-            if hit.disabled {
-                let message =
-                    format!("`{target}` is disabled, so a tap would do nothing. Meet what it waits for first.");
-                return Err(Code::WrongState.because(message).with("target", hit.shown));
+            if let Some(obstacle) = hit.obstacle {
+                return Err(Code::WrongState
+                    .because(format!("`{target}` was not tapped. {obstacle}"))
+                    .with("target", hit.shown));
             }
-            hit.frame.check(&display)?;
-            phone.touch(ticket, hit.point, hit.point, Duration::ZERO).await.map(|()| hit.shown)
+            phone.touch(ticket, hit.frame, (hit.point, hit.point), Duration::ZERO).await.map(|()| hit.shown)
         })
         .await
     }

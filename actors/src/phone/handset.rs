@@ -71,6 +71,7 @@ pub struct Phone {
     pub(super) changes: watch::Sender<()>,
     /// Counts what was done to the phone, so that a look from before is not shared with a caller from after.
     pub(super) eras: Counter,
+    pub(super) secrets: super::logcat::Secrets,
     this: Weak<Self>,
     spec: RwLock<Arc<PhoneSpec>>,
     model: Mutex<Option<String>>,
@@ -107,6 +108,7 @@ impl Phone {
             link: Default::default(),
             changes: watch::Sender::new(()),
             eras: Counter::default(),
+            secrets: Default::default(),
             device,
             post: Post::vacant(),
             platform,
@@ -213,16 +215,7 @@ impl Phone {
 
     /// Runs a command that changes nothing.
     pub(super) async fn shell(&self, command: &str, largest_output: usize) -> Result<Output> {
-        self.shell_within(READ_DEADLINE, command, largest_output).await
-    }
-
-    pub(super) async fn shell_within(
-        &self,
-        deadline: Duration,
-        command: &str,
-        largest_output: usize,
-    ) -> Result<Output> {
-        self.bounded(deadline, async {
+        self.bounded(READ_DEADLINE, async {
             let _place = self.commands.acquire().await;
             self.connect().await?.shell(command, largest_output).await
         })

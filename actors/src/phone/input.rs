@@ -2,6 +2,7 @@
 
 use super::adb::Output;
 use super::agent::{Channel, threw};
+use super::display::stale;
 use super::handset::READ_DEADLINE;
 use super::locate::Hit;
 use super::sight::TREE_DEADLINE;
@@ -19,6 +20,12 @@ const SLEEP: Key = Key(223);
 const SCREEN_CHANGE: Duration = Duration::from_secs(3);
 /// uiautomator2 makes a swipe of steps this long.
 const STEP_MS: u128 = 5;
+
+/// The exit code for a display that has turned. `input` has no such code.
+const MOVED: u8 = 99;
+
+/// From where to where, in the display's own pixels.
+type Stroke = ((u32, u32), (u32, u32));
 
 /// What the audit records of a write in place of its command, and whether a secret in that is masked.
 pub type Shown = Option<(String, bool)>;
@@ -52,6 +59,15 @@ fn denied(ticket: &Ticket) -> Error {
     )
 }
 
+/// Before Android 11, `input` can exit with 0 after an exception.
+fn judge(ticket: &Ticket, output: &Output) -> Result<()> {
+    match output.complaint() {
+        said if said.contains("SecurityException") => Err(denied(ticket)),
+        said if said.contains("Exception") => Err(Code::DeviceError.because(format!("`input` failed: {said}."))),
+        _ => output.succeeded("input"),
+    }
+}
+
 impl Phone {
     /// Without a `frame`, the coordinates are those of the caller's last screenshot, or of one `width` wide now.
     /// Returns what a tap was snapped to.
@@ -69,25 +85,29 @@ impl Phone {
         let frame = frame.or_else(|| self.last_served(call));
         self.act(call, if snap { duration + TREE_DEADLINE } else { duration }, async move |phone, ticket| {
             let layout = if snap { Some(phone.layout(frame.map_or(width, |frame| frame.width)).await?) } else { None };
-            let display = phone.display().await?;
-            let frame = frame.unwrap_or(display.frame(width));
-            frame.check(&display)?;
+            let frame = match frame {
+                Some(frame) => frame,
+                None => phone.display().await?.frame(width),
+            };
             let (from, to) = (frame.to_native(from)?, frame.to_native(to)?);
             let hit = layout.and_then(|layout| {
                 layout.snap(from).map(|(point, control)| Hit::in_tree(&layout, point, control, control))
             });
-            hit.iter().try_for_each(|hit| hit.frame.check(&display))?;
+            if hit.as_ref().is_some_and(|hit| hit.frame != frame) {
+                return Err(stale());
+            }
             let (from, to) = hit.as_ref().map_or((from, to), |hit| (hit.point, hit.point));
-            phone.touch(ticket, from, to, duration).await.map(|()| hit.map(|hit| hit.shown))
+            phone.touch(ticket, frame, (from, to), duration).await.map(|()| hit.map(|hit| hit.shown))
         })
         .await
     }
 
+    /// Unless the display has left `frame`. Through the agent if it is running, which saves starting a Java process.
     pub(super) async fn touch(
         &self,
         ticket: &Ticket,
-        from: (u32, u32),
-        to: (u32, u32),
+        frame: Frame,
+        (from, to): Stroke,
         duration: Duration,
     ) -> Result<()> {
         let ((x, y), (to_x, to_y), ms) = (from, to, duration.as_millis());
@@ -100,11 +120,30 @@ impl Phone {
                 json!([x, y, to_x, to_y, (ms / STEP_MS).max(2)]),
             ),
         };
-        self.bounded(READ_DEADLINE + duration, self.inject(ticket, &command, method, parameters)).await
+        let touching = async {
+            if let Some(channel) = self.channel_if_running().await {
+                frame.check(&self.display().await?)?;
+                return self.command_agent(ticket, channel, method, parameters, None).await;
+            }
+            // The phone makes the test itself, which saves a round trip and leaves less time for the screen to turn.
+            let guarded = format!("{} || exit {MOVED}; {command}", frame.test_command());
+            let output = self.change(ticket, &guarded, Some((command.clone(), false))).await?;
+            if output.code != MOVED {
+                return judge(ticket, &output);
+            }
+            ticket.declined();
+            // A display without an override fails the test too.
+            frame.check(&self.display().await?)?;
+            self.input(ticket, &command, None).await
+        };
+        self.bounded(READ_DEADLINE + duration, touching).await
     }
 
     async fn key(&self, ticket: &Ticket, Key(code): Key) -> Result<()> {
-        self.inject(ticket, &format!("input keyevent {code}"), "pressKeyCode", json!([code])).await
+        match self.channel_if_running().await {
+            Some(channel) => self.command_agent(ticket, channel, "pressKeyCode", json!([code]), None).await,
+            None => self.input(ticket, &format!("input keyevent {code}"), None).await,
+        }
     }
 
     pub async fn press_key(&self, call: &Arc<Call>, key: Key) -> Result<()> {
@@ -129,22 +168,8 @@ impl Phone {
         .await
     }
 
-    /// Through the agent if it is running, which saves starting a Java process for `input`. Never through both.
-    async fn inject(&self, ticket: &Ticket, command: &str, method: &str, parameters: Value) -> Result<()> {
-        match self.channel_if_running().await {
-            Some(channel) => self.command_agent(ticket, channel, method, parameters, None).await,
-            None => self.input(ticket, command, None).await,
-        }
-    }
-
     pub(super) async fn input(&self, ticket: &Ticket, command: &str, shown: Shown) -> Result<()> {
-        let output = self.change(ticket, command, shown).await?;
-        // Before Android 11, `input` can exit with 0 after an exception.
-        match output.complaint() {
-            said if said.contains("SecurityException") => Err(denied(ticket)),
-            said if said.contains("Exception") => Err(Code::DeviceError.because(format!("`input` failed: {said}."))),
-            _ => output.succeeded("input"),
-        }
+        judge(ticket, &self.change(ticket, command, shown).await?)
     }
 
     /// Records the write, and then does it. Until its answer comes, nobody knows whether it happened.

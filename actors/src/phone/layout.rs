@@ -1,19 +1,22 @@
 //! Works out what on a screen is a control, which labels are whose, and a name for each thing.
 
 use super::Frame;
-use super::rect::Rect;
 use super::tree::{Node, Tree};
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 
 /// A control with more labels than this is a container, and they keep their own places.
 const MOST_LABELS: usize = 6;
-/// How far a tap is moved to reach a control, as a share of the screen's shorter side.
-const SNAP_SHARE: u32 = 10;
 
 pub struct Element {
     node: Node,
+    /// Its own index and those of all inside it.
+    pub span: Range<usize>,
+    /// The area of its window.
+    pub window: u64,
+    /// The control that a touch on it would reach. A list takes the touches inside it.
+    pub control: Option<usize>,
     /// The control that it is a label or a part of.
     pub owner: Option<usize>,
     /// Those that it owns.
@@ -62,29 +65,38 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(tree: &Tree, frame: Frame) -> Self {
-        let element = |node: &Node| Element {
+        let element = |(index, node): (usize, &Node)| Element {
+            span: index..index + 1,
+            window: node.bounds.area(),
+            control: None,
             node: Node { bounds: node.bounds.within(frame.native), ..node.clone() },
             owner: None,
             parts: Vec::new(),
             name: String::new(),
         };
-        let mut layout = Self { frame, elements: tree.nodes.iter().map(element).collect() };
+        let mut layout = Self { frame, elements: tree.nodes.iter().enumerate().map(element).collect() };
         layout.assign_owners();
         layout.assign_names();
         layout
     }
 
     fn assign_owners(&mut self) {
-        // The control that a touch on each node would reach. A list takes the touches inside it.
-        let mut reached: Vec<Option<usize>> = Vec::with_capacity(self.elements.len());
+        for index in (0..self.elements.len()).rev() {
+            if let Some(parent) = self.elements[index].parent {
+                self.elements[parent].span.end = self.elements[parent].span.end.max(self.elements[index].span.end);
+            }
+        }
         for index in 0..self.elements.len() {
             let element = &self.elements[index];
-            let inherited = element.parent.and_then(|parent| reached[parent]);
-            reached.push(if element.is_control() { Some(index) } else { inherited }.filter(|_| !element.scrollable));
-            let is_part = element.matters() && element.is_visible() && !element.is_control();
-            if let Some(control) = reached[index].filter(|_| is_part) {
+            let parent = element.parent.map(|parent| &self.elements[parent]);
+            let control = if element.is_control() { Some(index) } else { parent.and_then(|parent| parent.control) };
+            let (control, window) = (control.filter(|_| !element.scrollable), parent.unwrap_or(element).window);
+            if let Some(control) =
+                control.filter(|_| element.matters() && element.is_visible() && !element.is_control())
+            {
                 self.elements[control].parts.push(index);
             }
+            (self.elements[index].control, self.elements[index].window) = (control, window);
         }
         for index in 0..self.elements.len() {
             let control = &self.elements[index];
@@ -101,12 +113,12 @@ impl Layout {
         }
     }
 
-    fn is_huge(&self, element: &Element) -> bool {
+    pub fn is_huge(&self, element: &Element) -> bool {
         2 * element.bounds.area() > u64::from(self.frame.native.0) * u64::from(self.frame.native.1)
     }
 
     /// A name is a hash of what the element is, so it finds it again after it has moved and finds nothing on another
-    /// screen. Where labels do not tell elements apart, their place is hashed too.
+    /// screen. One without a label is also known by its place, and one of several alike by that and its row.
     fn assign_names(&mut self) {
         let identity = |element: &Element| {
             let is_field = element.is_editable() && !element.id.is_empty();
@@ -115,16 +127,42 @@ impl Layout {
         };
         let identities: Vec<_> =
             self.elements.iter().map(|element| element.matters().then(|| identity(element))).collect();
+        let rows = self.rows();
         let (mut twins, mut taken) = (HashMap::<u64, usize>::new(), HashSet::new());
         identities.iter().flatten().for_each(|(identity, _)| *twins.entry(*identity).or_default() += 1);
         for (index, (element, identity)) in self.elements.iter_mut().zip(identities).enumerate() {
             let Some((identity, telling)) = identity else { continue };
-            let mut number = if telling && twins[&identity] == 1 { identity } else { hash((identity, element.bounds)) };
+            let mut number = match twins[&identity] {
+                1 if telling => identity,
+                1 => hash((identity, element.bounds)),
+                _ => hash((identity, element.bounds, rows[index])),
+            };
             while !taken.insert(short(number)) {
                 number = hash((number, index));
             }
             element.name = short(number);
         }
+    }
+
+    /// For each element, a hash of the labels in the nearest one around it that has others besides.
+    fn rows(&self) -> Vec<u64> {
+        let mut inside: Vec<u64> =
+            self.elements.iter().map(|it| it.own_labels().map(hash).fold(0, u64::wrapping_add)).collect();
+        for (index, element) in self.elements.iter().enumerate().rev() {
+            element.parent.into_iter().for_each(|parent| inside[parent] = inside[parent].wrapping_add(inside[index]));
+        }
+        let mut rows = Vec::with_capacity(inside.len());
+        for (index, element) in self.elements.iter().enumerate() {
+            let row = element
+                .parent
+                .map(|parent| if inside[parent] == inside[index] { rows[parent] } else { inside[parent] });
+            rows.push(row.unwrap_or(0));
+        }
+        rows
+    }
+
+    pub fn is_disabled(&self, element: &Element) -> bool {
+        element.disabled || self.family(element).any(|part| part.checkable && part.disabled)
     }
 
     /// The element, and then its parts.
@@ -146,33 +184,6 @@ impl Layout {
     /// What gets a line in the outline.
     pub fn listed(&self) -> impl Iterator<Item = &Element> {
         self.elements.iter().filter(|element| !element.name.is_empty() && element.owner.is_none())
-    }
-
-    /// The smallest control at the point, or else the nearest one within reach.
-    fn control_near(&self, point: (u32, u32), reach: u32) -> Option<&Element> {
-        let controls = self.elements.iter().rev().filter(|it| it.is_control() && it.is_visible() && !self.is_huge(it));
-        let nearest = controls.min_by_key(|control| (control.bounds.distance(point), control.bounds.area()));
-        nearest.filter(|control| control.bounds.distance(point) <= reach)
-    }
-
-    /// The middle of `control`, unless another control lies over that; then `otherwise`.
-    pub fn aim(&self, control: &Element, otherwise: Rect) -> (u32, u32) {
-        let is_clear = |point: &(u32, u32)| {
-            self.control_near(*point, 0).is_none_or(|top| top.bounds.area() >= control.bounds.area())
-        };
-        let labels = control.parts.iter().map(|&part| self.elements[part].bounds);
-        [control.bounds, otherwise]
-            .into_iter()
-            .chain(labels)
-            .map(Rect::centre)
-            .find(is_clear)
-            .unwrap_or(otherwise.centre())
-    }
-
-    /// Where a tap that was meant for the control at or near `point` should land.
-    pub fn snap(&self, (x, y): (u32, u32)) -> Option<((u32, u32), &Element)> {
-        let control = self.control_near((x, y), self.frame.native.0.min(self.frame.native.1) / SNAP_SHARE)?;
-        Some((self.aim(control, Rect([x, y, x, y])), control))
     }
 }
 

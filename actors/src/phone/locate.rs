@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::HashSet;
 
+const MOST_HITS: usize = 200;
 const MOST_CANDIDATES: usize = 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -43,7 +44,8 @@ pub struct Hit {
     /// In the display's own pixels.
     pub point: (u32, u32),
     pub frame: Frame,
-    pub disabled: bool,
+    /// Why a tap would not reach it.
+    pub obstacle: Option<String>,
     /// As a caller is shown it.
     pub shown: Value,
 }
@@ -52,7 +54,7 @@ impl Hit {
     fn new(point: (u32, u32), frame: Frame, via: &str, mut shown: Value) -> Self {
         let [x, y] = frame.point(point);
         (shown["x"], shown["y"], shown["via"]) = (x.into(), y.into(), via.into());
-        Self { point, frame, disabled: false, shown }
+        Self { point, frame, obstacle: None, shown }
     }
 
     /// `found` is `control`, or one of its labels.
@@ -64,8 +66,17 @@ impl Hit {
         {
             shown[key] = excerpt(value).into();
         }
-        Self { disabled: control.disabled, ..Self::new(point, layout.frame, "tree", shown) }
+        let is_disabled =
+            layout.is_disabled(control) || found.control.is_some_and(|outer| layout.elements[outer].disabled);
+        let obstacle = is_disabled.then(|| "It is disabled. Meet what it waits for first.".into());
+        Self { obstacle, ..Self::new(point, layout.frame, "tree", shown) }
     }
+}
+
+/// `OK` is not in `Facebook`, nor `connected` in `disconnected`. Scripts without case have no spaces to go by.
+fn begins_word(before: Option<char>, target: &str) -> bool {
+    let is_cased = |character: char| character.is_lowercase() || character.is_uppercase();
+    !(before.is_some_and(is_cased) && target.starts_with(is_cased))
 }
 
 /// Those that fit best.
@@ -91,7 +102,10 @@ impl Query {
             [label].into_iter().chain(label.lines()).map(squeezed).filter_map(|label| match label.to_lowercase() {
                 _ if label == self.target => Some(Fit::Exact),
                 lower if lower == lower_target => Some(Fit::OtherCase),
-                lower => lower.contains(lower_target).then_some(Fit::Part),
+                lower => {
+                    let is_word = |(at, _)| begins_word(lower[..at].chars().next_back(), lower_target);
+                    lower.match_indices(lower_target).any(is_word).then_some(Fit::Part)
+                }
             });
         fits.min()
     }
@@ -105,7 +119,7 @@ impl Query {
             By::Text => [&element.text, &element.hint].into_iter().filter_map(|text| label(text)).min(),
             By::Desc => label(&element.desc),
             By::Id if is_id => Some(Fit::Exact),
-            By::Id => label(element.short_id()),
+            By::Id => element.short_id().to_lowercase().contains(lower_target).then_some(Fit::Part),
             By::Ref => is_ref.then_some(Fit::Exact),
             By::Ocr => None,
         }
@@ -121,9 +135,20 @@ impl Query {
         let distinct = best(fits.collect()).filter(|(control, _)| seen.insert(*control));
         let hit = |(control, found): (usize, &Element)| {
             let control = &layout.elements[control];
-            Hit::in_tree(layout, layout.aim(control, found.bounds), control, found)
+            match layout.aim(control, found.bounds) {
+                Ok(point) => Hit::in_tree(layout, point, control, found),
+                Err(cover) => Hit {
+                    obstacle: Some(format!(
+                        "It lies under `{}`. Scroll, or close what covers it.",
+                        excerpt(&layout.labels(cover).join(" | "))
+                    )),
+                    ..Hit::in_tree(layout, control.bounds.centre(), control, found)
+                },
+            }
         };
-        distinct.take(500).map(hit).collect()
+        let (mut hits, mut points): (Vec<Hit>, _) = (distinct.take(MOST_HITS).map(hit).collect(), HashSet::new());
+        hits.retain(|hit| points.insert(hit.point));
+        hits
     }
 
     /// OCR is unsure of spaces, so they do not count. A part of a line is placed by its own characters.
@@ -132,11 +157,16 @@ impl Query {
         let wanted: Vec<char> = self.target.chars().filter(|character| *character != ' ').map(fold).collect();
         let mut fits = Vec::new();
         for line in lines {
-            let (characters, centres): (Vec<char>, Vec<u32>) =
-                line.text.chars().map(fold).zip(&line.centres).filter(|(character, _)| *character != ' ').unzip();
+            let whole: Vec<char> = line.text.chars().map(fold).collect();
+            let (places, characters): (Vec<usize>, Vec<char>) =
+                whole.iter().copied().enumerate().filter(|(_, character)| *character != ' ').unzip();
             let fit = if characters == wanted { Fit::Exact } else { Fit::Part };
-            for (at, _) in characters.windows(wanted.len()).enumerate().filter(|(_, part)| *part == wanted) {
-                let point = (centres[at].midpoint(centres[at + wanted.len() - 1]), Rect(line.bounds).centre().1);
+            let is_word = |at: usize| begins_word(whole[..places[at]].last().copied(), &self.target);
+            for (at, _) in
+                characters.windows(wanted.len()).enumerate().filter(|&(at, part)| part == wanted && is_word(at))
+            {
+                let [first, last] = [at, at + wanted.len() - 1].map(|at| line.centres[places[at]]);
+                let point = (first.midpoint(last), Rect(line.bounds).centre().1);
                 let shown = json!({"text": line.text, "bounds": frame.rect(Rect(line.bounds))});
                 fits.push((fit, Hit::new(point, frame, "ocr", shown)));
             }
@@ -179,6 +209,7 @@ mod tests {
         assert_eq!(points(SETTINGS, "Wi-", By::Auto), [(540, 100), (100, 500)]);
         assert_eq!(points(SETTINGS, "Wi-Fi", By::Desc), [(100, 500)]);
         assert_eq!(points(SETTINGS, "pin", By::Id), [(540, 300)]);
+        assert_eq!(points(SETTINGS, "nnected", By::Auto), []);
         assert_eq!(points(SETTINGS, "Below", By::Auto), []);
     }
 
@@ -187,6 +218,17 @@ mod tests {
         let row = "<node clickable='true' bounds='[0,0][1000,200]'><node text='Photo' bounds='[0,0][200,200]'/>\
             <node text='Delete' clickable='true' bounds='[400,0][600,200]'/></node>";
         assert_eq!(points(row, "Photo", By::Auto), [(100, 100)]);
+    }
+
+    #[test]
+    fn a_row_under_a_bar_is_tapped_where_it_shows_or_not_at_all() {
+        for (bar_top, point, hidden) in [(50, (500, 25), false), (0, (500, 100), true)] {
+            let nodes = format!(
+                "<node text='Item' clickable='true' bounds='[0,0][1000,200]'/><node text='Buy' clickable='true' bounds='[0,{bar_top}][1080,400]'/>"
+            );
+            let hit = Query::new("Item", By::Auto).unwrap().in_layout(&layout(&nodes)).remove(0);
+            assert_eq!((hit.point, hit.obstacle.is_some()), (point, hidden));
+        }
     }
 
     #[test]

@@ -8,12 +8,17 @@ use crate::device::Device;
 use crate::error::{Code, Error, Result, excerpt};
 use crate::expect::{Matched, Source, Wait, WaitSpec};
 use crate::incidents::Incident;
+use parking_lot::Mutex;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
 
 /// Of `01-31 12:00:00.000`.
 const STAMP: usize = 18;
+const SHORTEST_SECRET: usize = 4;
+const MOST_SECRETS: usize = 16;
+const SECRET_TIME: Duration = Duration::from_secs(60);
 const EXCERPT_LINES: usize = 12;
 /// The tag that reports each kind, and how the report begins.
 const CRASHES: [(&str, &str, &str); 4] = [
@@ -22,6 +27,28 @@ const CRASHES: [(&str, &str, &str); 4] = [
     ("native_crash", "libc", "Fatal signal"),
     ("anr", "ActivityManager", "ANR in "),
 ];
+
+/// What was lately typed in secret. An app or its keyboard may log it.
+#[derive(Default)]
+pub struct Secrets(Mutex<VecDeque<(Instant, String)>>);
+
+impl Secrets {
+    pub fn add(&self, text: &str) {
+        let mut secrets = self.0.lock();
+        secrets.extend((text.len() >= SHORTEST_SECRET).then(|| (Instant::now(), text.into())));
+        let surplus = secrets.len().saturating_sub(MOST_SECRETS);
+        secrets.drain(..surplus);
+    }
+
+    fn mask(&self, bytes: &mut [u8]) {
+        let mut secrets = self.0.lock();
+        secrets.retain(|(typed, _)| typed.elapsed() < SECRET_TIME);
+        for (_, secret) in secrets.iter() {
+            let places: Vec<usize> = memchr::memmem::find_iter(bytes, secret).collect();
+            places.into_iter().for_each(|at| bytes[at..at + secret.len()].fill(b'*'));
+        }
+    }
+}
 
 /// Where the next logcat begins.
 #[derive(Clone, Default)]
@@ -116,9 +143,10 @@ impl Phone {
             let whole = memchr::memrchr(b'\n', &output.stdout).map_or(0, |newline| newline + 1);
             let lines = || output.stdout[..whole].split_inclusive(|byte| *byte == b'\n');
             let repeated: usize = lines().take_while(|line| resumed.repeats(line)).map(<[u8]>::len).sum();
-            let fresh = &output.stdout[repeated..whole];
+            let fresh = &mut output.stdout[repeated..whole];
             if !fresh.is_empty() {
                 fresh.split_inclusive(|byte| *byte == b'\n').for_each(|line| position.advance(line));
+                self.secrets.mask(fresh);
                 self.device.counters.rx_bytes.add(fresh.len());
                 crashes(fresh, self.device.journal.receive(fresh)).for_each(|incident| self.device.report(incident));
             }
@@ -131,7 +159,8 @@ impl Phone {
     /// The last lines of the phone's own buffer, for a phone whose logcat is not recorded.
     pub async fn recent_logcat(&self, call: &Call, lines: usize) -> Result<String> {
         self.look(call, READ_DEADLINE, async move |phone| {
-            let output = phone.shell(&format!("logcat -v threadtime -t {lines}"), LARGEST_DUMP).await?;
+            let mut output = phone.shell(&format!("logcat -v threadtime -t {lines}"), LARGEST_DUMP).await?;
+            phone.secrets.mask(&mut output.stdout);
             output.succeeded("logcat").map(|()| output.text().into())
         })
         .await

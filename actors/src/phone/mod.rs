@@ -1,10 +1,11 @@
 //! Android phones, through the adb server.
 //!
-//! `tree`, `layout`, `outline`, `locate`, `display` and `picture` do no I/O. The other files add methods to `Phone`.
+//! `tree`, `layout`, `outline`, `aim`, `locate`, `display` and `picture` do no I/O. The other files add methods to `Phone`.
 
 mod actor;
 mod adb;
 mod agent;
+mod aim;
 mod annotate;
 mod apps;
 mod capture;

@@ -36,7 +36,7 @@ impl Layout {
             ("unchecked", any(|it| it.checkable) && !any(|it| it.checked)),
             ("selected", any(|it| it.selected)),
             ("focused", any(|it| it.focused)),
-            ("disabled", element.disabled || any(|it| it.checkable && it.disabled)),
+            ("disabled", self.is_disabled(element)),
             ("password", element.password),
             ("scrollable", element.scrollable),
             ("offscreen", !element.is_visible()),
@@ -69,23 +69,15 @@ impl Layout {
 
     /// Within `most` bytes, and the number of elements that had to be left out.
     pub fn outline(&self, most: usize) -> (String, usize) {
-        // One long label, such as a whole document, must not crowd out the rest.
-        let shortened = |line: String| match line.len().checked_sub(most / 2).filter(|surplus| *surplus > 64) {
-            Some(_) => {
-                let (head, tail) = (line.floor_char_boundary(most / 2), line.ceil_char_boundary(line.len() - 64));
-                format!("{}… [{} bytes cut] …{}", &line[..head], tail - head, &line[tail..])
-            }
-            None => line,
-        };
         let mut lines: Vec<String> = self.listed().map(|element| self.line(element)).collect();
         if lines.iter().map(|line| line.len() + 1).sum::<usize>() > most {
-            lines = lines.into_iter().map(shortened).collect();
+            lines = lines.into_iter().map(|line| shortened(&line, most / 2)).collect();
         }
         let (lines, left_out) = fitting(lines, most, String::len);
         (lines.join("\n"), left_out)
     }
 
-    pub fn describe(&self, element: &Element) -> Value {
+    fn describe(&self, element: &Element, longest: usize) -> Value {
         let texts = [
             ("ref", &element.name),
             ("text", &element.text),
@@ -93,8 +85,11 @@ impl Layout {
             ("hint", &element.hint),
             ("id", &element.id),
         ];
-        let mut fields: Value =
-            texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(key, text)| (key, text.as_str())).collect();
+        let mut fields: Value = texts
+            .into_iter()
+            .filter(|(_, text)| !text.is_empty())
+            .map(|(key, text)| (key, shortened(text, longest)))
+            .collect();
         fields["class"] = element.class.as_str().into();
         fields["bounds"] = json!(self.frame.rect(element.bounds));
         for state in self.states(element).chain(element.clickable.then_some("clickable")) {
@@ -109,8 +104,19 @@ impl Layout {
     /// Like `outline`. Labels are elements of their own here, and name their `owner`.
     pub fn json(&self, most: usize) -> (Vec<Value>, usize) {
         let named = self.elements.iter().filter(|element| !element.name.is_empty());
-        fitting(named.map(|element| self.describe(element)).collect(), most, |fields| fields.to_string().len())
+        fitting(named.map(|element| self.describe(element, (most / 4).max(256))).collect(), most, |fields| {
+            fields.to_string().len()
+        })
     }
+}
+
+/// One long label, such as a whole document, must not crowd out the rest.
+fn shortened(text: &str, longest: usize) -> String {
+    if text.len() <= longest + 64 {
+        return text.into();
+    }
+    let (head, tail) = (text.floor_char_boundary(longest), text.ceil_char_boundary(text.len() - 64));
+    format!("{}… [{} bytes cut] …{}", &text[..head], tail - head, &text[tail..])
 }
 
 fn fitting<T>(mut items: Vec<T>, most: usize, size: impl Fn(&T) -> usize) -> (Vec<T>, usize) {
@@ -165,6 +171,21 @@ pub(super) mod tests {
         let essay = format!("<node text='{}' bounds='[0,0][9,9]'/>{SETTINGS}", "字".repeat(9000));
         let (outline, left_out) = layout(&essay).outline(2000);
         assert!(outline.contains("bytes cut") && outline.len() <= 2000 && left_out == 0);
+    }
+
+    #[test]
+    fn a_rows_button_is_not_taken_for_that_of_the_row_that_moves_into_its_place() {
+        let first_button = |names: [&str; 2]| {
+            let row = |(at, name)| {
+                let bounds = format!("bounds='[0,{at}][90,{}]'", at + 50);
+                format!(
+                    "<node {bounds}><node text='{name}' {bounds}/><node text='Delete' clickable='true' {bounds}/></node>"
+                )
+            };
+            layout(&[0, 100].into_iter().zip(names).map(row).collect::<String>()).elements[3].name.clone()
+        };
+        assert_ne!(first_button(["apples", "beans"]), first_button(["beans", "corn"]));
+        assert_eq!(first_button(["apples", "beans"]), first_button(["apples", "corn"]));
     }
 
     #[test]

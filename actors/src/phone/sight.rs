@@ -58,19 +58,24 @@ impl Sight {
 
 impl Phone {
     async fn stock_dump(&self) -> Result<Vec<u8>> {
-        // The dump exits with 0 when it fails, so it gets a name that no old one has.
-        let file = format!("/data/local/tmp/dutbroker-{}.xml", crate::random_id(4));
-        let command = format!("uiautomator dump {file} && cat {file} && exec rm {file}");
+        // To a terminal and not a file: a dump that fails exits with 0, and would leave the last one in its place.
+        let dump = || {
+            self.bounded(DUMP_DEADLINE, async {
+                self.connect().await?.in_terminal("uiautomator dump /dev/tty", LARGEST_TREE).await
+            })
+        };
         let _slot = self.trees.slot.lock().await;
-        let mut output = self.shell_within(DUMP_DEADLINE, &command, LARGEST_TREE).await?;
+        let mut output = dump().await?;
         // A dump that was given up on may still be dying.
         if output.code == 137 {
             sleep(Duration::from_millis(300)).await;
-            output = self.shell_within(DUMP_DEADLINE, &command, LARGEST_TREE).await?;
+            output = dump().await?;
+        }
+        if memchr::memmem::find(&output.stdout, b"<hierarchy").is_some() {
+            return Ok(output.stdout);
         }
         let said = output.complaint();
-        match output.code {
-            0 => Ok(output.stdout),
+        match () {
             _ if output.code == 137 || said.contains("already registered") => {
                 Err(Code::DeviceBusy.because(super::agent::SLOT_TAKEN))
             }

@@ -45,27 +45,41 @@ fn key_commands(text: &str) -> Vec<String> {
     pieces.map(|piece| format!("input text {}", super::adb::quote(&piece.replace(' ', "%s")))).collect()
 }
 
-fn shown(verb: &str, text: &str, secret: bool) -> (String, bool) {
-    (format!("{verb} {}", if secret { "*".repeat(text.len()) } else { text.into() }), secret)
+impl Field {
+    /// An empty field shows its hint as its text, and not every tree says what the hint is.
+    fn may_be_empty(&self) -> bool {
+        self.text.is_empty() || self.node.hint.is_empty() || self.text == self.node.hint
+    }
 }
 
 impl Typing {
-    /// Whether `now` is what this should have made of `before`. An empty field may show its hint as its text.
-    fn is_in(&self, before: &Field, now: &Field) -> bool {
-        let kept = if self.clear_first { "" } else { &before.text };
+    /// `None` if `now` is not what this should have made of `before`. Otherwise, whether that is certain.
+    fn is_in(&self, before: &Field, now: &Field) -> Option<bool> {
+        let (kept, has_changed) = (if self.clear_first { "" } else { &before.text }, now.text != before.text);
         let wanted = [format!("{kept}{}", self.text), self.text.clone()];
-        let wanted = &wanted[..if now.text == before.text { 1 } else { 2 }];
+        let wanted = &wanted[..if has_changed && before.may_be_empty() { 2 } else { 1 }];
         match &now.text {
-            _ if wanted.contains(&now.text) => true,
-            dots if now.node.password && dots.starts_with(['•', '●', '*']) => {
-                wanted.iter().any(|text| text.encode_utf16().count() == dots.encode_utf16().count())
-            }
-            hint => wanted[0].is_empty() && !before.text.contains(hint),
+            text if wanted.contains(text) || (wanted[0].is_empty() && *text == now.node.hint) => Some(true),
+            // Some releases show nothing at all of a password.
+            nothing if now.node.password && nothing.is_empty() && !has_changed => Some(false),
+            dots if now.node.password && dots.starts_with(['•', '●', '*']) => wanted
+                .iter()
+                .any(|text| text.encode_utf16().count() == dots.encode_utf16().count())
+                .then_some(has_changed),
+            _ => (wanted[0].is_empty() && now.may_be_empty()).then_some(false),
         }
     }
 }
 
 impl Phone {
+    /// What the audit records of `text`.
+    fn shown(&self, verb: &str, text: &str, secret: bool) -> (String, bool) {
+        if secret {
+            self.secrets.add(text);
+        }
+        (format!("{verb} {}", if secret { "*".repeat(text.len()) } else { text.into() }), secret)
+    }
+
     async fn field(&self) -> Result<Field> {
         let node = self.tree().await?.0.focused_field().cloned().ok_or_else(|| {
             Code::WrongState.because(
@@ -76,7 +90,7 @@ impl Phone {
             Some(_) => self.ask_agent("getText", json!([focused()])).await?.as_str().unwrap_or_default().into(),
             None => node.text.clone(),
         };
-        Ok(Field { text: if text == node.hint { String::new() } else { text }, node })
+        Ok(Field { text, node })
     }
 
     /// `old` is the length of what the field holds.
@@ -94,26 +108,34 @@ impl Phone {
 
     async fn type_blindly(&self, ticket: &Ticket, typing: &Typing) -> Result<()> {
         // It may be a password field, for all that anyone can see.
-        let shown = shown("type", &typing.text, true);
+        let shown = self.shown("type", &typing.text, true);
         match typing.clear_first {
             true => Err(Code::InvalidParam
                 .because("A field that cannot be read cannot be cleared for sure. Pass clear_first=false too.")),
             false if is_on_keyboard(&typing.text) => self.press_keys(ticket, typing, 0, shown).await,
             false => {
-                let (first, second) = (self.channel().await?, self.channel().await?);
-                self.command_agent(ticket, first, "setClipboard", json!(["", typing.text]), Some(shown)).await?;
-                second.call("pasteClipboard", json!([])).await?.map(drop).map_err(|why| super::agent::threw(&why))
+                let (old, set) = (self.clipboard().await?, "setClipboard");
+                self.command_agent(ticket, self.channel().await?, set, json!(["", typing.text]), Some(shown)).await?;
+                let pasted = async {
+                    self.command_agent(ticket, self.channel().await?, "pasteClipboard", json!([]), None).await
+                }
+                .await;
+                // The app reads the clipboard when it gets to the key.
+                sleep(Duration::from_millis(300)).await;
+                self.channel().await?.call(set, json!(["", old])).await.and(pasted)
             }
         }
     }
 
     async fn type_and_check(&self, ticket: &Ticket, typing: &Typing) -> Result<bool> {
         let before = self.field().await?;
-        let (secret, is_unreadable) =
-            (typing.secret || before.node.password, before.node.password && !typing.clear_first);
-        let shown = shown("type", &typing.text, secret);
-        if self.agent_jar().is_some() && !is_unreadable {
-            let whole = format!("{}{}", if typing.clear_first { "" } else { &before.text }, typing.text);
+        let (secret, shows_hint) = (typing.secret || before.node.password, before.text == before.node.hint);
+        let shown = self.shown("type", &typing.text, secret);
+        // Keys add to a text that is not known for sure, where setting it anew could lose it.
+        let needs_keys =
+            !typing.clear_first && (before.node.password || (before.may_be_empty() && is_on_keyboard(&typing.text)));
+        if self.agent_jar().is_some() && !needs_keys {
+            let whole = format!("{}{}", if typing.clear_first || shows_hint { "" } else { &before.text }, typing.text);
             self.command_agent(ticket, self.channel().await?, "setText", json!([focused(), whole]), Some(shown))
                 .await?;
         } else if is_on_keyboard(&typing.text) {
@@ -127,11 +149,8 @@ impl Phone {
         for _ in 0..READ_BACKS {
             let field =
                 self.field().await.map_err(|error| error.and("The text was sent, but could not be read back."))?;
-            if typing.is_in(&before, &field) {
-                return Ok(true);
-            } else if field.node.password && field.text.is_empty() && before.text.is_empty() {
-                // Some releases show nothing at all of a password.
-                return Ok(false);
+            if let Some(certain) = typing.is_in(&before, &field) {
+                return Ok(certain);
             }
             now = field.text;
             sleep(Duration::from_millis(150)).await;
@@ -167,7 +186,7 @@ impl Phone {
     pub async fn set_clipboard(&self, call: &Arc<Call>, text: String, secret: bool) -> Result<()> {
         self.require_agent("The clipboard")?;
         self.act(call, DEADLINE, async move |phone, ticket| {
-            let (channel, shown) = (phone.channel().await?, shown("clipboard", &text, secret));
+            let (channel, shown) = (phone.channel().await?, phone.shown("clipboard", &text, secret));
             phone.command_agent(ticket, channel, "setClipboard", json!(["", text]), Some(shown)).await?;
             ticket.commit();
             let differs = || {

@@ -58,8 +58,9 @@ impl Phone {
                     (found["matches"], found["frame"]) = (hits.len().into(), json!(hits[0].frame));
                     return Ok(found);
                 }
-                Ok(Search { no_tree: Some(error), .. }) if error.details.contains_key("never_idle") => {
-                    query.by = By::Ocr
+                // That OCR does not see something says that it has gone only if OCR once did.
+                Ok(Search { no_tree: Some(error), hits, .. }) if error.details.contains_key("never_idle") => {
+                    query.by = if !hits.is_empty() || !gone { By::Ocr } else { query.by };
                 }
                 Err(error) if error.details.contains_key("never_idle") => break,
                 // Between two screens there is no tree for a moment.
