@@ -157,7 +157,7 @@ impl Broker {
                 _ = reload.recv() => {}
                 _ = terminate.recv() => break,
                 _ = interrupt.recv() => break,
-                () = deserted(clients.clone()), if on_demand && self.exports.is_empty() => break,
+                () = deserted(clients.clone(), &self.gate), if on_demand && self.exports.is_empty() => break,
             }
             match self.reload().await {
                 Ok(()) => tracing::info!("The config was reloaded."),
@@ -197,10 +197,10 @@ impl Broker {
     }
 }
 
-async fn deserted(mut clients: watch::Receiver<usize>) {
+async fn deserted(mut clients: watch::Receiver<usize>, gate: &Gate) {
     loop {
         let _ = clients.wait_for(|&count| count == 0).await;
-        if timeout(LINGER, clients.changed()).await.is_err() {
+        if timeout(LINGER, clients.changed()).await.is_err() && gate.farm.leases.is_empty() {
             return;
         }
     }

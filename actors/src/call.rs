@@ -13,6 +13,8 @@ pub struct Call {
     pub tool: &'static str,
     /// The caller's idempotency key, if it gave one.
     pub key: Option<String>,
+    /// The id of the lease that it came with.
+    pub lease: Option<String>,
     pub cancel: CancellationToken,
     /// Where progress and streamed output go, if the caller takes them.
     pub updates: Option<Updates>,
@@ -25,11 +27,12 @@ impl Call {
         origin: Origin,
         tool: &'static str,
         key: Option<String>,
+        lease: Option<String>,
         cancel: CancellationToken,
         updates: Option<Updates>,
     ) -> Arc<Self> {
         let (effect, write) = (Mutex::new(Effect::None), Mutex::new(None));
-        Arc::new(Self { origin: Arc::new(origin), tool, key, cancel, updates, effect, write })
+        Arc::new(Self { origin: Arc::new(origin), tool, key, lease, cancel, updates, effect, write })
     }
 
     /// A write without a key of the caller's goes by the id of its call.

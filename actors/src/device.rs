@@ -5,6 +5,7 @@ use crate::error::Code;
 use crate::events::{Body, Journal, Origin, WaitPhase};
 use crate::expect::Waits;
 use crate::incidents::Incidents;
+use crate::leases::Leases;
 use crate::writes::{Effect, Ledger, Phase, WriteStatus, Writes};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -33,13 +34,14 @@ pub struct Device {
     pub counters: Counters,
     pub(crate) incidents: Mutex<Incidents>,
     pub(crate) waits: Waits,
+    pub(crate) leases: Arc<Leases>,
     pub(crate) store: Arc<Store>,
     pub(crate) chain: Arc<Chain>,
     status: Mutex<(Status, Option<String>)>,
 }
 
 impl Device {
-    pub(crate) fn new(store: &Arc<Store>, chain: Arc<Chain>) -> Arc<Self> {
+    pub(crate) fn new(store: &Arc<Store>, chain: Arc<Chain>, leases: Arc<Leases>) -> Arc<Self> {
         let name = chain.journal.name.clone();
         Arc::new(Self {
             journal: chain.journal.clone(),
@@ -48,6 +50,7 @@ impl Device {
             counters: Counters::default(),
             incidents: Mutex::default(),
             waits: Waits::default(),
+            leases,
             store: store.clone(),
             status: Mutex::new((Status::Disconnected, None)),
             name,

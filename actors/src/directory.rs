@@ -1,6 +1,6 @@
 //! Finds a device by its name or by an alias, without a message to any actor.
 
-use crate::device::{Device, Status};
+use crate::device::{Device, Labels, Status};
 use crate::error::{Code, Error, Result, excerpt, nearest};
 use crate::phone::{Phone, Platform};
 use crate::registry::{Adopt, SessionRegistry};
@@ -49,6 +49,13 @@ impl Handle {
         match self {
             Self::Uart(uart) => &uart.device,
             Self::Phone(phone) => &phone.device,
+        }
+    }
+
+    pub fn labels(&self) -> Labels {
+        match self {
+            Self::Uart(uart) => uart.spec().labels.clone(),
+            Self::Phone(phone) => phone.spec().labels.clone(),
         }
     }
 

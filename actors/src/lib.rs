@@ -21,6 +21,7 @@ pub mod expect;
 mod fault;
 pub mod framing;
 pub mod incidents;
+pub mod leases;
 pub mod os;
 mod per_client;
 pub mod phone;

@@ -7,6 +7,7 @@ use crate::directory::{Directory, Handle, distinguished, name_from};
 use crate::error::{Code, Result};
 use crate::events::Journal;
 use crate::expect::ExpectActor;
+use crate::leases::Leases;
 use crate::phone::{AdbSettings, Listed, Phone, PhoneActor, PhoneSettings, PhoneSpec, PhonesSeen, Platform, Tracker};
 use crate::supervise::Post;
 use crate::threads::{Threads, thread};
@@ -36,6 +37,7 @@ pub struct FarmSpec {
 pub struct Farm {
     pub directory: Arc<Directory>,
     pub store: Arc<Store>,
+    pub leases: Arc<Leases>,
     /// The broker's own log.
     pub journal: Arc<Journal>,
 }
@@ -43,14 +45,16 @@ pub struct Farm {
 impl Farm {
     /// Needs an actix system, and the lock on `layout`.
     pub async fn start(layout: Layout, spec: FarmSpec) -> io::Result<Self> {
-        let store = Store::open(layout, spec.audit)?;
+        let (lease_file, store) = (layout.leases(), Store::open(layout, spec.audit)?);
+        let leases = Leases::open(lease_file, store.clone())?;
         let (broker, platform) = (store.open_chain(BROKER)?, Platform::new(spec.adb.clone()));
         let directory =
             Directory { devices: Default::default(), allowed: Default::default(), platform, registry: Post::vacant() };
-        let farm = Self { directory: Arc::new(directory), store, journal: broker.journal.clone() };
+        let farm = Self { directory: Arc::new(directory), store, leases, journal: broker.journal.clone() };
         let registry = SessionRegistry {
             directory: farm.directory.clone(),
             store: farm.store.clone(),
+            leases: farm.leases.clone(),
             threads: Threads::start(),
             keeper: Post::vacant(),
             tracker: Post::vacant(),
@@ -61,6 +65,7 @@ impl Farm {
         };
         SessionRegistry::launch(registry, &farm.directory.registry);
         farm.configure(spec).await.map_err(|error| io::Error::other(error.message))?;
+        tokio::spawn(farm.leases.clone().keep());
         Ok(farm)
     }
 
@@ -86,6 +91,7 @@ impl Farm {
 pub struct SessionRegistry {
     directory: Arc<Directory>,
     store: Arc<Store>,
+    leases: Arc<Leases>,
     broker: Arc<Chain>,
     threads: Threads,
     keeper: Arc<Post<Keeper>>,
@@ -138,7 +144,7 @@ impl SessionRegistry {
                 },
             )?,
         };
-        let (device, name) = (Device::new(&self.store, chain), name.to_owned());
+        let (device, name) = (Device::new(&self.store, chain, self.leases.clone()), name.to_owned());
         device.waits.post.fill("expect", &device.journal, &thread, move || ExpectActor { device: name.clone() });
         Ok((device, thread))
     }

@@ -1,7 +1,8 @@
 //! Reaches a running broker: the local one through its socket, or a remote one by its URL.
 
-use crate::config::{Invalid, Source};
+use crate::config::{Invalid, LEASE_VARIABLE, Source, variable};
 use crate::state_dir::{Socket, StateDir};
+use crate::tools::Access;
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use dutbroker_actors::Error;
@@ -87,12 +88,17 @@ impl Client {
 
     /// The whole answer, whether it reports success or failure.
     pub async fn call(&self, tool: &str, arguments: String) -> Result<Value> {
-        envelope(self.send(self.request(Method::POST, &["api", "tools", tool]).body(arguments)).await?).await
+        envelope(
+            self.send(self.request(Method::POST, &["api", "tools", tool]).body(with_lease(tool, arguments))).await?,
+        )
+        .await
     }
 
     pub async fn stream(&self, tool: &str, arguments: String) -> Result<Stream> {
-        let request =
-            self.request(Method::POST, &["api", "tools", tool]).header("accept", crate::http::NDJSON).body(arguments);
+        let request = self
+            .request(Method::POST, &["api", "tools", tool])
+            .header("accept", crate::http::NDJSON)
+            .body(with_lease(tool, arguments));
         Ok(Stream { response: self.send(request).await?, unread: Vec::new() })
     }
 
@@ -100,6 +106,21 @@ impl Client {
     pub async fn data(&self, tool: &str, arguments: Value) -> Result<Value> {
         data(self.call(tool, arguments.to_string()).await?)
     }
+}
+
+/// Under `dutbroker lease`, a call that changes a device gets that lease unless it has one.
+fn with_lease(name: &str, arguments: String) -> String {
+    let leased = || {
+        let handle = variable(LEASE_VARIABLE)?;
+        crate::tools::all()
+            .iter()
+            .find(|tool| tool.name == name)
+            .filter(|tool| tool.access.may_change() || tool.access == Access::Delegate)?;
+        let mut arguments: Value = serde_json::from_str(arguments.trim_start_matches('\u{feff}')).ok()?;
+        arguments.as_object_mut()?.entry("lease").or_insert(handle.into());
+        Some(arguments.to_string())
+    };
+    leased().unwrap_or(arguments)
 }
 
 /// A call's updates, and then its answer. Dropping it cancels the call.

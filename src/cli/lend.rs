@@ -4,7 +4,6 @@ use super::client::{Client, data};
 use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::json;
-use std::os::unix::process::ExitStatusExt;
 use std::process::ExitCode;
 use std::time::Duration;
 use tokio::signal::unix::{SignalKind, signal};
@@ -37,6 +36,6 @@ impl Lend {
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
         let status = status.with_context(|| format!("`{}` cannot be run", words[0]))?;
-        Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
+        Ok(super::exit_code_of(status))
     }
 }

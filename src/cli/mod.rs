@@ -6,6 +6,7 @@ mod client;
 mod console;
 mod doctor;
 mod doctor_phone;
+mod lease;
 mod lend;
 mod list;
 mod relay;
@@ -19,8 +20,9 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 use client::Remote;
 use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{ExitCode, ExitStatus};
 
 /// One broker for every UART and Android phone of a device farm, shared by AI agents, people and CI
 #[derive(Parser)]
@@ -53,6 +55,8 @@ enum Command {
     Tail(console::Tail),
     /// Run a command on a board, and exit with its exit code
     Run(run::Run),
+    /// Hold a lease on devices while a command runs
+    Lease(lease::Lease),
     /// Hand a port to a program, such as a flasher, and take it back
     Lend(lend::Lend),
     /// Save a phone's screen as a JPEG
@@ -97,6 +101,7 @@ impl Cli {
             Command::Console(console) => block_on(console.run(client()?)),
             Command::Tail(tail) => block_on(tail.run(client()?)),
             Command::Run(run) => block_on(run.run(client()?)),
+            Command::Lease(lease) => block_on(lease.run(client()?)),
             Command::Lend(lend) => block_on(lend.run(client()?)),
             Command::Screenshot(screenshot) => block_on(screenshot.run(client()?)),
             Command::Setup(setup) => setup.run(&source()?),
@@ -126,6 +131,11 @@ fn print(text: &str) -> Result<()> {
 
 fn exit_code(succeeded: bool) -> ExitCode {
     if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// As a shell reports it.
+fn exit_code_of(status: ExitStatus) -> ExitCode {
+    ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
 }
 
 pub fn main() -> ExitCode {

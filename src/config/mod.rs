@@ -8,7 +8,7 @@ mod resolve;
 mod source;
 
 pub use file::{Auth, Toolset};
-pub use overrides::{CONNECTION_VARIABLES, Overrides};
+pub use overrides::{CONNECTION_VARIABLES, LEASE_VARIABLE, Overrides, variable};
 pub use phones::user_agent_jar;
 pub use resolve::{Config, HttpSettings, Settings};
 pub use source::{Source, read_secret, read_text, user_state_dir};

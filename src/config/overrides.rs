@@ -8,8 +8,15 @@ use std::ops::RangeInclusive;
 pub const WIDTHS: RangeInclusive<u32> = 64..=4096;
 pub const QUALITIES: RangeInclusive<u32> = 1..=100;
 pub const TREE_SIZES: RangeInclusive<u32> = 100..=4_000_000;
-pub const CONNECTION_VARIABLES: [&str; 5] =
-    ["MCP_ALLOW_WRITE", "MCP_ALLOWED_SERIALS", "MCP_SCREENSHOT_WIDTH", "MCP_JPEG_QUALITY", "MCP_UI_TREE_MAX"];
+pub const LEASE_VARIABLE: &str = "DUTBROKER_LEASE";
+pub const CONNECTION_VARIABLES: [&str; 6] = [
+    "MCP_ALLOW_WRITE",
+    "MCP_ALLOWED_SERIALS",
+    "MCP_SCREENSHOT_WIDTH",
+    "MCP_JPEG_QUALITY",
+    "MCP_UI_TREE_MAX",
+    LEASE_VARIABLE,
+];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -19,6 +26,8 @@ pub struct Overrides {
     pub screenshot_width: Option<u32>,
     pub jpeg_quality: Option<u32>,
     pub tree_max: Option<u32>,
+    /// For calls that give none.
+    pub lease: Option<String>,
 }
 
 /// An empty variable counts as unset.
@@ -36,7 +45,7 @@ pub fn number(name: &str, range: RangeInclusive<u32>) -> Result<Option<u32>, Inv
 impl Overrides {
     /// `allow_write` is the command's flag.
     pub fn from_environment(allow_write: bool) -> Result<Self, Invalid> {
-        let [write, serials, width, quality, tree_max] = CONNECTION_VARIABLES;
+        let [write, serials, width, quality, tree_max, lease] = CONNECTION_VARIABLES;
         let from_variable = match variable(write).map(|value| value.to_lowercase()).as_deref() {
             None => None,
             Some("1" | "true" | "yes" | "on") => Some(true),
@@ -49,6 +58,7 @@ impl Overrides {
             screenshot_width: number(width, WIDTHS)?,
             jpeg_quality: number(quality, QUALITIES)?,
             tree_max: number(tree_max, TREE_SIZES)?,
+            lease: variable(lease),
         })
     }
 

@@ -42,9 +42,7 @@ pub fn check(tool: &Tool, arguments: Value) -> Result<Checked> {
     tool.target.key().and_then(|key| own.remove(key));
     if tool.access.may_change() {
         own.remove("write_id");
-        if own.remove("lease").is_some() {
-            return Err(refuse("That is no lease that the broker holds. Leave `lease` out.".into()));
-        }
+        own.remove("lease");
     }
     Ok(Checked { own })
 }

@@ -1,4 +1,4 @@
-//! The one way to a tool: identity → role → device → arguments → limits. It times and records every call.
+//! The one way to a tool: identity → role → device → arguments → limits → lease. It times and records every call.
 
 mod access;
 mod arguments;
@@ -13,6 +13,7 @@ use dutbroker_actors::call::{Call, Updates};
 use dutbroker_actors::directory::Handle;
 use dutbroker_actors::error::{excerpt, nearest};
 use dutbroker_actors::events::{ActorKind, Origin};
+use dutbroker_actors::leases::lease_id;
 use dutbroker_actors::registry::Farm;
 use dutbroker_actors::writes::Claim;
 use dutbroker_actors::{Code, Error, Result};
@@ -172,7 +173,8 @@ impl Gate {
         let (began, settings) = (Instant::now(), self.settings());
         let changes = tool.changes(&arguments);
         let key = arguments["write_id"].as_str().filter(|_| changes).map(String::from);
-        let call = Call::new(self.origin(&caller), tool.name, key, cancel, updates);
+        let lease = arguments["lease"].as_str().or(caller.overrides.lease.as_deref()).map(lease_id);
+        let call = Call::new(self.origin(&caller), tool.name, key, lease, cancel, updates);
         let recorded = record::redact(tool, &arguments, &settings);
         let mut attempt = Attempt {
             tool,
@@ -198,7 +200,7 @@ impl Gate {
 
     async fn pass(&self, mut context: Context, arguments: Value, attempt: &mut Attempt) -> Result<Reply> {
         let (tool, caller) = (attempt.tool, context.caller.clone());
-        let changes = tool.changes(&arguments) || tool.access == Access::Withdraw;
+        let changes = tool.needs_rights(&arguments);
         if changes {
             caller.check_operator()?;
         }
@@ -211,6 +213,7 @@ impl Gate {
         }
         let target = target?;
         let patience = Duration::from_millis(arguments["timeout_ms"].as_u64().unwrap_or(tools::LONGEST_WAIT_MS));
+        let needs_lease = tool.changes(&arguments) && !joins;
         let checked = arguments::check(tool, arguments)?;
         let (digest, run) = (checked.digest(tool, &context.call), (tool.parse)(checked.own)?);
         let _place = self.take_place(&caller.principal)?;
@@ -221,6 +224,10 @@ impl Gate {
                 Claim::Fresh(fresh) => attempt.fresh = Some(fresh),
                 Claim::Repeat(first) => return replayed(first),
             }
+        }
+        // The write queue checks again when the write starts.
+        if let Some(handle) = context.handle.as_ref().filter(|_| needs_lease) {
+            self.farm.leases.check(&handle.device().name, &context.call)?;
         }
         run(context).await
     }
@@ -236,6 +243,14 @@ impl Gate {
         *count += 1;
         Ok(Place(self, principal))
     }
+}
+
+/// Refuses now what the gate would refuse on any device.
+pub fn rehearse(context: &Context, tool: &Tool, arguments: &Value) -> Result<()> {
+    if tool.needs_rights(arguments) && tool.access != Access::Open {
+        context.caller.check_operator().and_then(|()| context.caller.check_write_permission(&context.settings))?;
+    }
+    (tool.parse)(arguments::check(tool, arguments.clone())?.own).map(drop)
 }
 
 struct Place<'a>(&'a Gate, &'a str);

@@ -32,11 +32,11 @@ pub struct Attempt {
     pub fresh: Option<Fresh>,
 }
 
-/// The arguments as they may be recorded.
+/// The arguments as they may be recorded. Each of `steps` is recorded as a call of its own.
 pub fn redact(tool: &Tool, arguments: &Value, settings: &Settings) -> Value {
     let shown = |(name, value): (&String, &Value)| {
         let hidden = tool.property(name).is_none()
-            || name == "lease"
+            || ["lease", "steps"].contains(&&**name)
             || (tool.access.may_change() && tool.name != "de_tap_text" && PAYLOADS.contains(&&**name));
         let value = match value {
             Value::String(text) if hidden => format!("({} bytes)", text.len()).into(),

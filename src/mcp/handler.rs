@@ -16,8 +16,10 @@ use tokio_util::sync::CancellationToken;
 
 const INSTRUCTIONS: &str = "dutbroker shares the serial consoles and Android phones of a device farm between agents and people, \
 and records everything. Start with serial_list_ports or de_list_devices. On a console, serial_reach gets you to a shell or \
-bootloader, and serial_run runs commands there. `incidents` in an answer are crashes since your last call. \
- Every answer is {ok, data} or {ok, error}. \
+bootloader, and serial_run runs commands there. On a phone, read de_ui_tree and act with \
+de_find_and_tap. Where others share the farm, take a lease_acquire first and pass its `lease`. For many devices use \
+farm_status, farm_run, farm_wait and farm_search. `incidents` in an answer are crashes since your last call. \
+Every answer is {ok, data} or {ok, error}. \
 Pass each answer's `cursor` to the next call as `after_seq`, and no output is missed or seen twice. \
 An error of a tool that changes a device has `effect`: retry only if it is `none`; if it is `maybe` or `done`, look at the \
 device first. Give such a call a fresh `write_id`, and repeating the call with it never writes twice. \
@@ -30,7 +32,8 @@ pub struct Handler {
 }
 
 fn describe(tool: &tools::Tool) -> Tool {
-    let (reads, changes) = (tool.access == Access::Read, !matches!(tool.access, Access::Read | Access::Note));
+    let (reads, changes) =
+        (tool.access == Access::Read, !matches!(tool.access, Access::Read | Access::Note | Access::Arrange));
     let idempotent = matches!(tool.access, Access::Read | Access::Open | Access::Withdraw);
     let annotations =
         ToolAnnotations::new().read_only(reads).destructive(changes).idempotent(idempotent).open_world(true);

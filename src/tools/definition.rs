@@ -67,6 +67,10 @@ pub enum Access {
     Open,
     /// Stops a change, and needs the same rights.
     Withdraw,
+    /// Decides who may change devices, and needs the same rights.
+    Arrange,
+    /// Makes other calls, each of which passes the gate.
+    Delegate,
 }
 
 impl Access {
@@ -107,6 +111,11 @@ impl Tool {
 
     pub fn property(&self, name: &str) -> Option<&Value> {
         self.schema["properties"].get(name)
+    }
+
+    /// Whether a call with these arguments needs the operator role and write permission.
+    pub fn needs_rights(&self, arguments: &Value) -> bool {
+        self.changes(arguments) || matches!(self.access, Access::Withdraw | Access::Arrange)
     }
 
     /// Whether a call with these arguments may change its device.

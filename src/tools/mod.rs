@@ -2,12 +2,16 @@
 
 mod context;
 mod definition;
+mod farm_run;
+mod farm_see;
+mod leases;
 mod phone_control;
 mod phone_logcat;
 mod phone_see;
 mod phone_touch;
 mod reference;
 mod schema;
+mod selector;
 mod serial_console;
 mod serial_control;
 mod serial_io;
@@ -74,6 +78,12 @@ pub fn all() -> &'static [Tool] {
             Tool::of::<phone_control::InstallApp>(),
             Tool::of::<phone_control::Wake>(),
             Tool::of::<phone_control::Sleep>(),
+            Tool::of::<farm_see::FarmStatus>(),
+            Tool::of::<leases::Acquire>(),
+            Tool::of::<leases::Release>(),
+            Tool::of::<farm_run::FarmRun>(),
+            Tool::of::<farm_see::FarmWait>(),
+            Tool::of::<farm_see::FarmSearch>(),
             Tool::of::<streams::Follow>(),
             Tool::of::<streams::Lend>(),
         ]

@@ -55,6 +55,10 @@ impl Layout {
         self.chain(BROKER).join("checkpoint.json")
     }
 
+    pub(crate) fn leases(&self) -> PathBuf {
+        self.0.join("leases.json")
+    }
+
     pub(super) fn key(&self) -> PathBuf {
         self.0.join("audit.key")
     }

@@ -7,6 +7,7 @@ mod journal;
 mod read;
 mod ring;
 mod screen;
+mod search;
 
 pub use event::*;
 pub use follower::{Follower, TextStream};
@@ -14,3 +15,4 @@ pub use frames::{await_silence, read_frames};
 pub use journal::Journal;
 pub use read::{Content, Format, Page, ReadLimits, read};
 pub use screen::screen;
+pub use search::Search;

@@ -92,6 +92,7 @@ impl Writes {
 impl Device {
     /// Gives `call` its place in the queue.
     pub fn admit(self: &Arc<Self>, call: &Arc<Call>, intent: Intent) -> Result<Ticket> {
+        self.leases.check(&self.name, call)?;
         let entry = Entry::new(call, intent.wire_time, call.cancel.child_token());
         let mut queue = self.writes.queue.lock();
         queue.admit(entry.clone(), intent.byte_length)?;
@@ -235,8 +236,9 @@ impl Ticket {
         })
     }
 
-    /// Records that `shown` is about to be sent. `masked` says that it differs from what really is.
+    /// Records that `shown` is about to be sent, if the lease still allows it. `masked` says that it differs from what really is.
     pub(crate) async fn start(&self, shown: Bytes, masked: bool) -> Result<()> {
+        self.device.leases.check(&self.device.name, self.call())?;
         let journal = &self.device.journal;
         if let Some(key) = self.call().ledger_key().filter(|_| masked) {
             self.device.ledger.mark_secret(key);

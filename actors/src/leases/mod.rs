@@ -1,0 +1,234 @@
+//! Leases: each gives its holder the sole right to change some devices, for a time. They outlive the broker.
+
+mod table;
+
+pub use table::Lease;
+
+use crate::audit::Store;
+use crate::call::Call;
+use crate::error::{Code, Error, Result};
+use crate::events::{Body, Origin};
+use crate::os::{read_if_present, replace_file};
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use table::{Request, Table};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+const MOST_WAITING: usize = 1024;
+const SAVE_DEADLINE: Duration = Duration::from_secs(5);
+/// The longest sleep of the timer, in case the clock is set meanwhile.
+const LONGEST_NAP: Duration = Duration::from_secs(10);
+
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    version: u8,
+    leases: Vec<Arc<Lease>>,
+}
+
+pub struct Leases {
+    table: Mutex<Table>,
+    /// Counts the table's changes.
+    version: watch::Sender<u64>,
+    /// The version that is in the file.
+    saved: Mutex<u64>,
+    path: PathBuf,
+    store: Arc<Store>,
+}
+
+pub fn lease_id(handle: &str) -> String {
+    hex::encode(Sha256::digest(handle.trim()))
+}
+
+fn over() -> Error {
+    Code::InvalidParam
+        .because("That lease has expired, was released or never existed. Get a new one with lease_acquire.")
+}
+
+impl Lease {
+    /// What anyone may know of it.
+    pub fn shown(&self) -> serde_json::Value {
+        let mut shown = serde_json::json!({"holder": self.principal, "expires_at": self.expires_at});
+        self.claim.iter().for_each(|claim| shown["claim"] = claim.as_str().into());
+        shown
+    }
+
+    fn busy(&self, device: &str) -> Error {
+        let claim = self.claim.as_ref().map(|claim| format!(" ({claim})")).unwrap_or_default();
+        let message = format!("{device} is leased to {}{claim} until {:.0}.", self.principal, self.expires_at);
+        Code::DeviceBusy.because(message).with("holder", &self.principal).with("expires_at", self.expires_at)
+    }
+}
+
+/// Ends a request, granted or not, whose caller never got its handle.
+struct Unclaimed<'a>(&'a Leases, &'a str);
+
+impl Drop for Unclaimed<'_> {
+    fn drop(&mut self) {
+        self.0.end(self.1, "was given up", None);
+    }
+}
+
+impl Leases {
+    pub(crate) fn open(path: PathBuf, store: Arc<Store>) -> io::Result<Arc<Self>> {
+        let mut table = Table::default();
+        if let Some(bytes) = read_if_present(&path)? {
+            let saved = serde_json::from_slice::<Saved>(&bytes).ok().filter(|saved| saved.version == 1);
+            let unreadable =
+                || io::Error::other(format!("{} cannot be read; delete it to end all leases", path.display()));
+            saved
+                .ok_or_else(unreadable)?
+                .leases
+                .into_iter()
+                .for_each(|lease| drop(table.insert(Arc::unwrap_or_clone(lease))));
+        }
+        Ok(Arc::new(Self { table: table.into(), version: watch::Sender::new(0), saved: 0.into(), path, store }))
+    }
+
+    /// Ends leases on time, and saves changes that no call is waiting for.
+    pub(crate) async fn keep(self: Arc<Self>) {
+        let mut changes = self.version.subscribe();
+        loop {
+            let next = self.table.lock().all().map(|lease| lease.expires_at).min();
+            let left =
+                |next| Duration::try_from(Timestamp::now().duration_until(next)).unwrap_or_default().min(LONGEST_NAP);
+            if timeout(next.map_or(Duration::MAX, left), changes.changed()).await.is_err() {
+                self.change(|_| ());
+            } else if let Err(error) = self.save().await {
+                tracing::error!("{error}");
+            }
+        }
+    }
+
+    fn note(&self, lease: &Lease, what: &str, origin: Option<&Arc<Origin>>) {
+        let label = format!("Lease {} of {} {what}.", &lease.id[..lease.id.len().min(8)], lease.principal);
+        for chain in lease.devices.iter().filter_map(|device| self.store.chain(device)) {
+            chain.journal.append(Body::Marker { label: label.clone() }, origin);
+        }
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Table) -> T) -> T {
+        let (mut table, now) = (self.table.lock(), Timestamp::now());
+        table.expire(now).iter().for_each(|lease| self.note(lease, "expired", None));
+        let outcome = change(&mut table);
+        table.grant(now).iter().for_each(|lease| self.note(lease, "began", None));
+        self.version.send_modify(|version| *version += 1);
+        outcome
+    }
+
+    /// Returns once every change so far is on the disk. Changes that come together share one write.
+    async fn save(self: &Arc<Self>) -> Result<()> {
+        let (this, wanted) = (self.clone(), *self.version.borrow());
+        let write = move || {
+            let mut saved = this.saved.lock();
+            if *saved < wanted {
+                let table = this.table.lock();
+                let (version, leases) = (*this.version.borrow(), table.all().cloned().collect());
+                drop(table);
+                replace_file(&this.path, &serde_json::to_vec(&Saved { version: 1, leases })?)?;
+                *saved = version;
+            }
+            Ok(())
+        };
+        crate::blocking(SAVE_DEADLINE, write).await.flatten().map_err(|error| {
+            Code::AuditUnavailable
+                .because(format!("The leases cannot be saved: {error}. Free or repair the disk of state_dir."))
+        })
+    }
+
+    fn end(&self, id: &str, how: &str, origin: Option<&Arc<Origin>>) -> Option<Arc<Lease>> {
+        self.change(|table| table.remove(id).inspect(|lease| self.note(lease, how, origin)))
+    }
+
+    pub fn holder(&self, device: &str) -> Option<Arc<Lease>> {
+        self.table.lock().holder(device, Timestamp::now()).cloned()
+    }
+
+    pub fn get(&self, id: &str) -> Result<Arc<Lease>> {
+        self.table.lock().get(id, Timestamp::now()).cloned().ok_or_else(over)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.table.lock().all().next().is_none()
+    }
+
+    /// Whether `call` may change `device` now.
+    pub fn check(&self, device: &str, call: &Call) -> Result<()> {
+        match (self.holder(device), &call.lease) {
+            (None, None) => Ok(()),
+            (Some(lease), Some(id)) if lease.id == *id => Ok(()),
+            (Some(lease), _) => Err(lease
+                .busy(device)
+                .and("If that is you, pass `lease`. Otherwise queue with lease_acquire and wait_s.")),
+            (None, Some(id)) => {
+                self.get(id)?;
+                Err(Code::InvalidParam
+                    .because(format!("{device} is not in that lease. Lease it too, or leave `lease` out.")))
+            }
+        }
+    }
+
+    /// Takes `count` of `devices`, or none. Returns the handle.
+    pub async fn acquire(
+        self: &Arc<Self>,
+        call: &Call,
+        devices: Vec<String>,
+        count: usize,
+        ttl: SignedDuration,
+        wait: Duration,
+    ) -> Result<(String, Arc<Lease>)> {
+        let (handle, Origin { principal, claim, .. }) = (crate::random_id(16), Origin::clone(&call.origin));
+        let (id, mut changes) = (lease_id(&handle), self.version.subscribe());
+        let lease = Lease { id: id.clone(), principal, claim, devices: devices.clone(), expires_at: Timestamp::MIN };
+        self.change(|table| (table.waiting() < MOST_WAITING).then(|| table.ask(Request { lease, count, ttl })))
+            .ok_or_else(|| {
+                Code::RateLimited.because(format!("{MOST_WAITING} requests are waiting for leases. Try later."))
+            })?;
+        let unclaimed = Unclaimed(self, &id);
+        let granted = async { while self.get(&id).is_err() && changes.changed().await.is_ok() {} };
+        let _ = call.cancel.run_until_cancelled(timeout(wait, granted)).await.ok_or_else(Error::cancelled)?;
+        let lease = self.get(&id).map_err(|_| self.refusal(&devices, count))?;
+        self.save().await?;
+        if call.cancel.is_cancelled() {
+            return Err(Error::cancelled());
+        }
+        std::mem::forget(unclaimed);
+        Ok((handle, lease))
+    }
+
+    fn refusal(&self, devices: &[String], count: usize) -> Error {
+        let held: Vec<_> = devices.iter().filter_map(|device| Some((self.holder(device)?, device))).collect();
+        let error = match held.iter().min_by_key(|(lease, _)| lease.expires_at) {
+            Some((lease, device)) if devices.len() - held.len() < count => lease.busy(device),
+            _ => Code::DeviceBusy.because("Earlier requests are waiting for the same devices."),
+        };
+        error.and(format!(
+            "{} of {} are leased and {count} are needed, so none was taken. Pass wait_s to queue.",
+            held.len(),
+            devices.len()
+        ))
+    }
+
+    pub async fn renew(self: &Arc<Self>, id: &str, ttl: SignedDuration) -> Result<Arc<Lease>> {
+        let lease = self.change(|table| {
+            let (now, old) = (Timestamp::now(), table.get(id, Timestamp::MIN)?);
+            Some(table.insert(Lease { expires_at: now + ttl, ..Lease::clone(old) }))
+        });
+        self.save().await.and(lease.ok_or_else(over))
+    }
+
+    /// `how` is recorded in its devices' logs. They are free at once, even if the disk has failed.
+    pub async fn release(self: &Arc<Self>, call: &Call, id: &str, how: &str) -> Result<Arc<Lease>> {
+        let lease = self.end(id, how, Some(&call.origin)).ok_or_else(over)?;
+        self.save()
+            .await
+            .map(|()| lease)
+            .map_err(|error| error.and("The lease has ended, but a restart would bring it back."))
+    }
+}

@@ -1,0 +1,118 @@
+//! Taking, renewing and ending leases.
+
+use super::farm_see::farm_tool;
+use super::selector::Selector;
+use super::{Access, Arguments, Context, Definition, Reply};
+use crate::gate::Role;
+use dutbroker_actors::device::Status;
+use dutbroker_actors::events::ActorKind;
+use dutbroker_actors::leases::lease_id;
+use dutbroker_actors::{Code, Result};
+use jiff::SignedDuration;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+use std::time::Duration;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Acquire {
+    #[serde(flatten)]
+    selector: Selector,
+    /// Any this many connected ones; default: all
+    #[schemars(range(min = 1))]
+    count: Option<usize>,
+    /// Default 300
+    #[schemars(range(min = 0.1, max = 86_400))]
+    ttl_s: Option<f64>,
+    /// Queue for this long
+    #[schemars(range(min = 0, max = 3600))]
+    wait_s: Option<f64>,
+    /// Instead: renew this one
+    lease: Option<String>,
+}
+
+impl Acquire {
+    fn candidates(&self, context: &Context) -> Result<Vec<String>> {
+        if !self.selector.is_given() && self.count.is_none() {
+            return Err(Code::InvalidParam.because("Say what to lease: `devices`, `labels` or `count`."));
+        }
+        let mut devices = self.selector.select(context)?;
+        devices.retain(|handle| self.count.is_none() || handle.device().status() == Status::Connected);
+        match self.count.filter(|count| *count > devices.len()) {
+            Some(count) => Err(Code::DeviceNotFound.because(format!(
+                "{count} are wanted, and only {} connected devices match. See farm_status.",
+                devices.len()
+            ))),
+            None => Ok(devices.iter().map(|handle| handle.device().name.clone()).collect()),
+        }
+    }
+}
+
+impl Arguments for Acquire {
+    const TOOL: Definition = farm_tool(
+        "lease_acquire",
+        Access::Arrange,
+        "Reserve devices, all or none, so that nobody else changes them. Pass the returned `lease` to every call that \
+         changes them. Renew it before `expires_at`, and release it when done.",
+    );
+
+    async fn run(self, context: Context) -> Result<Reply> {
+        let (leases, ttl) = (&context.gate.farm.leases, SignedDuration::from_secs_f64(self.ttl_s.unwrap_or(300.0)));
+        let (handle, lease) = match &self.lease {
+            Some(_) if self.selector.is_given() || self.count.is_some() => {
+                return Err(Code::InvalidParam.because("A lease is renewed as it is. Pass only `lease` and ttl_s."));
+            }
+            Some(handle) => (handle.clone(), leases.renew(&lease_id(handle), ttl).await?),
+            None => {
+                let (devices, wait) = (self.candidates(&context)?, Duration::from_secs_f64(self.wait_s.unwrap_or(0.0)));
+                let count = self.count.unwrap_or(devices.len());
+                leases.acquire(&context.call, devices, count, ttl, wait).await?
+            }
+        };
+        Reply::with(
+            json!({"lease": handle, "devices": visible(&context, &lease.devices), "expires_at": lease.expires_at}),
+        )
+    }
+}
+
+fn visible<'a>(context: &Context, devices: &'a [String]) -> Vec<&'a String> {
+    devices.iter().filter(|device| context.caller.may_name(device)).collect()
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Release {
+    lease: Option<String>,
+    /// Instead, for an admin in person: break this device's lease
+    device: Option<String>,
+}
+
+impl Arguments for Release {
+    const TOOL: Definition =
+        farm_tool("lease_release", Access::Arrange, "End a lease. Its writes that are still queued are refused.");
+
+    async fn run(self, context: Context) -> Result<Reply> {
+        let (leases, caller) = (&context.gate.farm.leases, &context.caller);
+        let (id, how) = match (self.lease, self.device) {
+            (Some(handle), None) => (lease_id(&handle), "was released"),
+            // Every local agent is the owner, so the role alone would let each break the others' leases.
+            (None, Some(_)) if caller.role < Role::Admin || caller.via.actor() == ActorKind::Model => {
+                return Err(Code::DeviceNotAllowed.because(
+                    "Only an admin can break a lease, with `dutbroker call lease_release`. Ask one, or wait.",
+                ));
+            }
+            (None, Some(device)) => {
+                let lease = leases.holder(&device).filter(|_| caller.may_name(&device));
+                (
+                    lease
+                        .ok_or_else(|| Code::InvalidParam.because("That device has no lease. See farm_status."))?
+                        .id
+                        .clone(),
+                    "was broken",
+                )
+            }
+            _ => return Err(Code::InvalidParam.because("Give `lease` or `device`.")),
+        };
+        let lease = leases.release(&context.call, &id, how).await?;
+        Reply::with(json!({"devices": visible(&context, &lease.devices)}))
+    }
+}
