@@ -6,6 +6,7 @@ use crate::gate::{Gate, OWNER, Role, Token};
 use crate::http::{self, Peer};
 use crate::prometheus::Prometheus;
 use crate::state_dir::{Socket, StateDir};
+use crate::tasks::Tasks;
 use anyhow::{Context, Result, bail};
 use dutbroker_actors::Code;
 use dutbroker_actors::events::Body;
@@ -65,7 +66,10 @@ impl Broker {
         let farm = Farm::start(state.layout(), config.farm)
             .await
             .with_context(|| format!("{} cannot be used", state.path.display()))?;
-        let (gate, clients) = (Gate::new(farm, config.settings), watch::Sender::new(0));
+        let (gate, clients) =
+            (Gate::new(farm, Tasks::new(state.path.join("tasks")), config.settings), watch::Sender::new(0));
+        crate::webhooks::relay_incidents(gate.clone());
+        tokio::spawn(crate::tasks::schedule(gate.clone()));
         let mut broker = Self {
             launch,
             state,

@@ -11,7 +11,9 @@ mod http;
 mod mcp;
 mod prometheus;
 mod state_dir;
+mod tasks;
 mod tools;
+mod webhooks;
 
 fn main() -> std::process::ExitCode {
     cli::main()

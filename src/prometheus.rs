@@ -17,6 +17,7 @@ impl Prometheus {
         let handle = PrometheusBuilder::new().set_buckets(&BUCKETS)?.install_recorder()?;
         describe_counter!("dutbroker_calls_total", "Tool calls, by tool and by error code or ok");
         describe_histogram!("dutbroker_call_duration_seconds", "How long tool calls took");
+        describe_counter!("dutbroker_webhooks_total", "Webhook messages, by outcome");
         describe_counter!("dutbroker_ocr_reads_total", "Screens read by OCR");
         describe_counter!("dutbroker_actor_restarts_total", "Actors rebuilt after a panic");
         describe_counter!(

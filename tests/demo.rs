@@ -24,7 +24,7 @@ fn a_board_boots_logs_in_panics_and_is_caught_in_its_bootloader() {
     let listed = String::from_utf8(lab.stdout(&["list"])).unwrap();
     assert!(["board-1", "board-3", "phone-1"].iter().all(|name| listed.contains(name)), "{listed}");
     lab.stop();
-    assert!(lab.verified().starts_with("intact: 5 logs"));
+    assert!(lab.verified().starts_with("intact: 6 logs"));
     assert!(
         !String::from_utf8(lab.stdout(&["audit", "export", "board-1", "--format", "jsonl"]))
             .unwrap()

@@ -29,3 +29,19 @@ fn every_example_config_loads() {
         lab.stdout(&["serve", "--check"]);
     }
 }
+
+#[test]
+fn the_farm_guides_commands_work_against_the_demo() {
+    let (lab, guide) = (Lab::demo(), fs::read_to_string(project("docs/farm.md")).unwrap());
+    let script: String = guide.split("```sh\n").skip(1).filter_map(|block| block.split("```").next()).collect();
+    let binaries = Path::new(env!("CARGO_BIN_EXE_dutbroker")).parent().unwrap();
+    let mut shell = std::process::Command::new("/bin/sh");
+    shell
+        .env_clear()
+        .env("PATH", format!("{}:/bin", binaries.display()))
+        .env("DUTBROKER_CONFIG", lab.path("config.toml"));
+    let output = shell.args(["-ec", &script]).output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && !printed.contains("\"ok\":false"), "{}", said(&output));
+    assert!(printed.contains(r#"tests=\"3\" failures=\"0\""#) && printed.contains(r#""outcome":"ok""#), "{printed}");
+}

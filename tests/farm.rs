@@ -9,7 +9,7 @@ fn step(command: &str) -> Value {
 
 fn at_shells() -> Lab {
     let lab = Lab::demo();
-    let reached = lab.data("farm_run", json!({"devices": ["*"], "steps": [{"tool": "serial_reach"}]}));
+    let reached = lab.data("farm_run", json!({"labels": {"kind": "uart"}, "steps": [{"tool": "serial_reach"}]}));
     assert_has!(reached, {"total": 3, "failed": 0});
     lab
 }

@@ -160,3 +160,20 @@ fn when_the_broker_stops_a_pending_call_is_answered_and_the_relay_ends() {
     assert_has!(client.next()["result"]["structuredContent"]["error"], {"effect": "done"});
     assert_eq!(client.process.exit_code(), Some(1));
 }
+
+#[test]
+fn a_devices_output_is_a_resource_that_tells_its_subscribers() {
+    let (lab, board) = Lab::with_board("");
+    let (mut client, output) = (lab.stdio(&[]), json!({"uri": "dutbroker://dut/output"}));
+    assert_eq!(client.request("resources/list", json!({}))["result"]["resources"][1]["uri"], output["uri"]);
+    assert!(client.request("resources/subscribe", output.clone())["result"].is_object());
+    lab.hear(&board, "news\r\n");
+    assert_has!(client.next(), {"method": "notifications/resources/updated", "params": output});
+    assert_eq!(client.request("resources/read", output)["result"]["contents"][0]["text"], "news\n");
+    assert!(
+        client.request("resources/read", json!({"uri": "dutbroker://dut/status"})).to_string().contains("connected")
+    );
+    assert!(client.request("resources/read", json!({"uri": "dutbroker://other/status"}))["error"].is_object());
+    let prompt = client.request("prompts/get", json!({"name": "triage_crash", "arguments": {"device": "dut"}}));
+    assert!(prompt["result"]["messages"][0]["content"]["text"].str().contains("why dut crashed"));
+}

@@ -183,6 +183,9 @@ class Pty:
     def entry(self):
         return f'[[uart]]\nname = "dut"\npath = "{self.path}"\n'
 
+    def print(self, text):
+        os.write(self.master, text)
+
     def read(self, count):
         got = b""
         while len(got) < count:

@@ -35,6 +35,11 @@ impl Call {
         Arc::new(Self { origin: Arc::new(origin), tool, key, lease, cancel, updates, effect, write })
     }
 
+    /// For work that this call has done on its behalf, with a write and an end of its own.
+    pub fn child(&self) -> Arc<Self> {
+        Self::new(Origin::clone(&self.origin), self.tool, None, self.lease.clone(), self.cancel.child_token(), None)
+    }
+
     /// A write without a key of the caller's goes by the id of its call.
     pub fn write_id(&self) -> &str {
         self.key.as_deref().unwrap_or(&self.origin.call_id)

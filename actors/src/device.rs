@@ -4,7 +4,7 @@ use crate::audit::{Chain, Store};
 use crate::error::Code;
 use crate::events::{Body, Journal, Origin, WaitPhase};
 use crate::expect::Waits;
-use crate::incidents::Incidents;
+use crate::incidents::{Alarms, Incidents};
 use crate::leases::Leases;
 use crate::writes::{Effect, Ledger, Phase, WriteStatus, Writes};
 use parking_lot::Mutex;
@@ -35,13 +35,14 @@ pub struct Device {
     pub(crate) incidents: Mutex<Incidents>,
     pub(crate) waits: Waits,
     pub(crate) leases: Arc<Leases>,
+    pub(crate) alarms: Alarms,
     pub(crate) store: Arc<Store>,
     pub(crate) chain: Arc<Chain>,
     status: Mutex<(Status, Option<String>)>,
 }
 
 impl Device {
-    pub(crate) fn new(store: &Arc<Store>, chain: Arc<Chain>, leases: Arc<Leases>) -> Arc<Self> {
+    pub(crate) fn new(store: &Arc<Store>, chain: Arc<Chain>, leases: Arc<Leases>, alarms: Alarms) -> Arc<Self> {
         let name = chain.journal.name.clone();
         Arc::new(Self {
             journal: chain.journal.clone(),
@@ -51,6 +52,7 @@ impl Device {
             incidents: Mutex::default(),
             waits: Waits::default(),
             leases,
+            alarms,
             store: store.clone(),
             status: Mutex::new((Status::Disconnected, None)),
             name,

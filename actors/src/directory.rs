@@ -1,5 +1,6 @@
 //! Finds a device by its name or by an alias, without a message to any actor.
 
+use crate::board::Board;
 use crate::device::{Device, Labels, Status};
 use crate::error::{Code, Error, Result, excerpt, nearest};
 use crate::phone::{Phone, Platform};
@@ -9,6 +10,7 @@ use crate::uart::{Allowed, Discovered, PortSnapshot, Uart};
 use dashmap::DashMap;
 use parking_lot::RwLock;
 use sha2::{Digest, Sha256};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -42,6 +44,7 @@ pub(crate) fn distinguished(name: &str, identity: &str) -> String {
 pub enum Handle {
     Uart(Arc<Uart>),
     Phone(Arc<Phone>),
+    Board(Arc<Board>),
 }
 
 impl Handle {
@@ -49,6 +52,7 @@ impl Handle {
         match self {
             Self::Uart(uart) => &uart.device,
             Self::Phone(phone) => &phone.device,
+            Self::Board(board) => &board.device,
         }
     }
 
@@ -56,6 +60,7 @@ impl Handle {
         match self {
             Self::Uart(uart) => uart.spec().labels.clone(),
             Self::Phone(phone) => phone.spec().labels.clone(),
+            Self::Board(board) => board.spec().labels.clone(),
         }
     }
 
@@ -63,6 +68,16 @@ impl Handle {
         match self {
             Self::Uart(_) => "uart",
             Self::Phone(_) => "phone",
+            Self::Board(_) => "board",
+        }
+    }
+
+    /// A board's is that of its first device.
+    pub fn state(&self) -> &'static str {
+        match self {
+            Self::Uart(uart) => uart.state().name(),
+            Self::Phone(phone) => phone.worker().0,
+            Self::Board(board) => board.members().first().map_or("unknown", Self::state),
         }
     }
 }
@@ -107,6 +122,15 @@ impl Directory {
             .into_iter()
             .filter_map(|handle| if let Handle::Uart(uart) = handle { Some(uart) } else { None })
             .collect()
+    }
+
+    /// By its own name and by each member's.
+    pub fn boards(&self) -> HashMap<String, Arc<Board>> {
+        let boards = self
+            .devices
+            .iter()
+            .filter_map(|handle| if let Handle::Board(board) = &*handle { Some(board.clone()) } else { None });
+        boards.flat_map(|board| board.names().into_iter().map(move |name| (name, board.clone()))).collect()
     }
 
     pub(crate) fn known_phones(&self) -> Vec<Arc<Phone>> {

@@ -34,6 +34,9 @@ impl Incident {
     }
 }
 
+/// Every device's incidents, by its name, for whoever listens. A listener that is slow misses some.
+pub type Alarms = tokio::sync::broadcast::Sender<(String, Timestamp, Incident)>;
+
 #[derive(Clone, Serialize)]
 pub struct Mention {
     pub kind: String,
@@ -76,6 +79,7 @@ impl Device {
             incidents.recent.pop_front();
         }
         let seq = self.journal.append(Body::Incident(incident.clone().into()), None);
+        let _ = self.alarms.send((self.name.clone(), now, incident.clone()));
         incidents.recent.push_back((seq, now, incident));
     }
 

@@ -11,6 +11,7 @@
 //! ```
 
 pub mod audit;
+pub mod board;
 pub mod call;
 pub mod console;
 pub mod device;
@@ -31,6 +32,7 @@ pub mod text;
 mod threads;
 pub mod transport;
 pub mod uart;
+pub mod web;
 pub mod writes;
 pub mod xmodem;
 

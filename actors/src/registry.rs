@@ -1,12 +1,14 @@
 //! Spawns every device's actors, watches them, and keeps the set of devices in step with the config and with adb.
 
 use crate::audit::{AuditActor, AuditSettings, BROKER, Chain, Finish, Keeper, Layout, Seal, Store};
+use crate::board::{Board, BoardSpec};
 use crate::console::Rules;
 use crate::device::{Device, Status};
 use crate::directory::{Directory, Handle, distinguished, name_from};
 use crate::error::{Code, Result};
 use crate::events::Journal;
 use crate::expect::ExpectActor;
+use crate::incidents::Alarms;
 use crate::leases::Leases;
 use crate::phone::{AdbSettings, Listed, Phone, PhoneActor, PhoneSettings, PhoneSpec, PhonesSeen, Platform, Tracker};
 use crate::supervise::Post;
@@ -26,6 +28,7 @@ pub struct FarmSpec {
     pub uarts: Vec<UartSpec>,
     /// If there are none, every phone that adb has is served.
     pub phones: Vec<PhoneSpec>,
+    pub boards: Vec<BoardSpec>,
     pub allowed: Allowed,
     pub rules: Arc<Rules>,
     pub adb: AdbSettings,
@@ -38,6 +41,7 @@ pub struct Farm {
     pub directory: Arc<Directory>,
     pub store: Arc<Store>,
     pub leases: Arc<Leases>,
+    pub alarms: Alarms,
     /// The broker's own log.
     pub journal: Arc<Journal>,
 }
@@ -50,11 +54,18 @@ impl Farm {
         let (broker, platform) = (store.open_chain(BROKER)?, Platform::new(spec.adb.clone()));
         let directory =
             Directory { devices: Default::default(), allowed: Default::default(), platform, registry: Post::vacant() };
-        let farm = Self { directory: Arc::new(directory), store, leases, journal: broker.journal.clone() };
+        let farm = Self {
+            directory: Arc::new(directory),
+            store,
+            leases,
+            alarms: Alarms::new(1024),
+            journal: broker.journal.clone(),
+        };
         let registry = SessionRegistry {
             directory: farm.directory.clone(),
             store: farm.store.clone(),
             leases: farm.leases.clone(),
+            alarms: farm.alarms.clone(),
             threads: Threads::start(),
             keeper: Post::vacant(),
             tracker: Post::vacant(),
@@ -92,6 +103,7 @@ pub struct SessionRegistry {
     directory: Arc<Directory>,
     store: Arc<Store>,
     leases: Arc<Leases>,
+    alarms: Alarms,
     broker: Arc<Chain>,
     threads: Threads,
     keeper: Arc<Post<Keeper>>,
@@ -144,7 +156,8 @@ impl SessionRegistry {
                 },
             )?,
         };
-        let (device, name) = (Device::new(&self.store, chain, self.leases.clone()), name.to_owned());
+        let (device, name) =
+            (Device::new(&self.store, chain, self.leases.clone(), self.alarms.clone()), name.to_owned());
         device.waits.post.fill("expect", &device.journal, &thread, move || ExpectActor { device: name.clone() });
         Ok((device, thread))
     }
@@ -194,6 +207,14 @@ impl SessionRegistry {
                 _ => outcomes.push(self.spawn_phone(phone).map(drop)),
             }
         }
+        for board in spec.boards {
+            match self.directory.get(&board.name) {
+                Some(Handle::Board(running)) => running.reconfigure(board),
+                _ => outcomes.push(self.spawn_device(&board.name, false).map(|(device, _)| {
+                    self.enter(Handle::Board(Board::new(device, &self.directory, board)));
+                })),
+            }
+        }
         self.follow_adb();
         outcomes.into_iter().collect()
     }
@@ -232,6 +253,9 @@ async fn retire(handle: &Handle) {
             phone.post.retire();
             phone.stop_agent().await;
         }
+        Handle::Board(board) => {
+            board.device.set_status(Status::Disconnected, Some("The broker no longer serves it.".into()), None)
+        }
     }
     handle.device().waits.retire().await;
 }
@@ -241,7 +265,10 @@ fn stays(handle: &Handle, spec: &FarmSpec) -> bool {
     let name = &handle.device().name;
     let is_taken =
         spec.uarts.iter().any(|uart| uart.name == *name) || spec.phones.iter().any(|phone| phone.name == *name);
+    let is_board = spec.boards.iter().any(|board| board.name == *name);
     match handle {
+        Handle::Board(_) => is_board,
+        _ if is_board => false,
         Handle::Uart(_) if spec.uarts.iter().any(|uart| uart.name == *name) => true,
         // A discovered port goes when an entry claims it, or it is no longer allowed.
         Handle::Uart(uart) if !uart.spec().configured && !is_taken => uart.node().is_none_or(|node| {

@@ -1,5 +1,6 @@
 //! The command line. It exits with 0 on success, 1 when the operation failed, and 2 for bad usage or configuration.
 
+mod approve;
 mod audit;
 mod call;
 mod client;
@@ -57,6 +58,8 @@ enum Command {
     Run(run::Run),
     /// Hold a lease on devices while a command runs
     Lease(lease::Lease),
+    /// List, approve or deny the calls that a guard holds
+    Approve(approve::Approve),
     /// Hand a port to a program, such as a flasher, and take it back
     Lend(lend::Lend),
     /// Save a phone's screen as a JPEG
@@ -102,6 +105,7 @@ impl Cli {
             Command::Tail(tail) => block_on(tail.run(client()?)),
             Command::Run(run) => block_on(run.run(client()?)),
             Command::Lease(lease) => block_on(lease.run(client()?)),
+            Command::Approve(approve) => block_on(approve.run(client()?)),
             Command::Lend(lend) => block_on(lend.run(client()?)),
             Command::Screenshot(screenshot) => block_on(screenshot.run(client()?)),
             Command::Setup(setup) => setup.run(&source()?),

@@ -18,7 +18,13 @@ const DEFAULT_ALLOW: [&str; 2] = ["/dev/ttyUSB*", "/dev/ttyACM*"];
 impl Source {
     pub(super) fn farm(&self) -> Result<FarmSpec, Invalid> {
         let (uarts, phones) = (&self.file.uart, &self.file.phone);
-        self.check_names(uarts.iter().map(|uart| &uart.name).chain(phones.iter().map(|phone| &phone.name)))?;
+        self.check_names(
+            uarts
+                .iter()
+                .map(|uart| &uart.name)
+                .chain(phones.iter().map(|phone| &phone.name))
+                .chain(self.file.board.iter().map(|board| &board.name)),
+        )?;
         let mut places = HashSet::new();
         let mut once = |name: &Spanned<String>, place: String| match places.insert(place) {
             true => Ok(()),
@@ -27,7 +33,7 @@ impl Source {
             }
         };
         let (rules, adb) = (self.rules()?, self.adb()?);
-        let specs = uarts.iter().map(|uart| self.uart(uart, &rules, &adb)).collect::<Result<Vec<_>, _>>()?;
+        let mut specs = uarts.iter().map(|uart| self.uart(uart, &rules, &adb)).collect::<Result<Vec<_>, _>>()?;
         uarts
             .iter()
             .zip(&specs)
@@ -36,6 +42,7 @@ impl Source {
         phones.iter().try_for_each(|phone| once(&phone.name, phone.serial.to_string()))?;
         let phones = phones.iter().map(|phone| self.phone(phone)).collect::<Result<_, _>>()?;
         Ok(FarmSpec {
+            boards: self.boards(&mut specs, &rules)?,
             uarts: specs,
             phones,
             allowed: self.allowed()?,

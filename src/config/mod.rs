@@ -1,5 +1,7 @@
 //! The config file and the variables that override it.
 
+mod automation;
+mod boards;
 mod devices;
 mod file;
 mod overrides;

@@ -28,6 +28,9 @@ pub struct Settings {
     pub tokens: Vec<Token>,
     pub view: ViewSettings,
     pub files_dir: PathBuf,
+    pub tasks: Vec<crate::tasks::TaskSpec>,
+    pub guards: Vec<crate::gate::Guard>,
+    pub webhooks: Vec<crate::webhooks::Webhook>,
     /// Where each exported port listens.
     pub exports: Vec<(SocketAddr, String)>,
     /// To be kept out of recorded arguments.
@@ -65,6 +68,9 @@ impl Source {
             view: overrides.view(view),
             files_dir: file.files_dir.as_deref().map_or(self.state_dir()?.join("files"), |path| self.locate(path)),
             exports: self.exports()?,
+            tasks: self.tasks()?,
+            guards: self.guards()?,
+            webhooks: self.webhooks()?,
             passwords,
         };
         Ok(Config { state_dir: self.state_dir()?, farm, settings })

@@ -19,6 +19,19 @@ use terminal::Terminal;
 
 const BOARDS: [(&str, &str); 3] = [("board-1", "alpha"), ("board-2", "alpha"), ("board-3", "beta")];
 
+const FARM: &str = r#"
+[[board]]
+name = "kit"
+uarts = ["board-3"]
+phone = "phone-1"
+
+[[task]]
+name = "smoke"
+devices = ["board-*"]
+run_by = ["owner"]
+steps = [{ tool = "serial_reach" }, { tool = "serial_run", arguments = { command = "uname -a" } }]
+"#;
+
 pub struct Lab {
     pub config: PathBuf,
     _ports: Vec<File>,
@@ -53,6 +66,7 @@ impl Lab {
                  login = {{ user = \"root\", password_file = \"board.secret\" }}\n"
             );
         }
+        config += FARM;
         let path = folder.join("demo.toml");
         replace_file(&path, config.as_bytes())?;
         Ok(Self { config: path, _ports: ports })

@@ -30,11 +30,7 @@ impl Phone {
     /// Commands may be joined by `&&` or `;`, and led by a test of the display.
     pub fn execute(&mut self, line: &str) -> Result<Vec<u8>, Stop> {
         let (test, line) = line.split_once(" || exit 99; ").unwrap_or(("", line));
-        if test
-            .split('\'')
-            .nth(1)
-            .is_some_and(|pattern| !pattern.split(",.*").all(|part| self.display().contains(part)))
-        {
+        if !test.split('"').skip(1).step_by(2).all(|part| self.display().contains(part)) {
             return Err(Stop::Exited(99));
         }
         let words = shlex::split(&line.replace(".apk; ", ".apk && ")).unwrap_or_default();

@@ -38,6 +38,10 @@ impl DeviceList {
         }
         Ok(Self(set.build()?.into()))
     }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.is_match(name)
+    }
 }
 
 pub struct Token {
@@ -66,15 +70,20 @@ pub enum Via {
     Api,
     Cli,
     Rfc2217,
+    Task,
 }
 
 impl Via {
     pub fn name(self) -> &'static str {
-        ["mcp-stdio", "mcp-http", "api", "cli", "rfc2217"][self as usize]
+        ["mcp-stdio", "mcp-http", "api", "cli", "rfc2217", "task"][self as usize]
     }
 
     pub fn actor(self) -> ActorKind {
-        if matches!(self, Self::McpStdio | Self::McpHttp) { ActorKind::Model } else { ActorKind::User }
+        match self {
+            Self::McpStdio | Self::McpHttp => ActorKind::Model,
+            Self::Task => ActorKind::Task,
+            _ => ActorKind::User,
+        }
     }
 }
 
@@ -114,16 +123,18 @@ impl Caller {
     }
 
     pub fn may_name(&self, name: &str) -> bool {
-        self.devices.as_ref().is_none_or(|devices| devices.0.is_match(name))
+        self.devices.as_ref().is_none_or(|devices| devices.has(name))
     }
 
     pub fn may_use(&self, settings: &Settings, handle: &Handle) -> bool {
         let name = &handle.device().name;
         let is_listed = |list: &Vec<String>| match handle {
             Handle::Phone(phone) => list.iter().any(|entry| entry == name || *entry == phone.spec().serial),
-            Handle::Uart(_) => true,
+            Handle::Uart(_) | Handle::Board(_) => true,
         };
+        let has_members = || !matches!(handle, Handle::Board(board) if !board.members().iter().all(|member| self.may_use(settings, member)));
         self.may_name(name)
+            && has_members()
             && [&settings.allowed_serials, &self.overrides.allowed_serials].into_iter().flatten().all(is_listed)
     }
 

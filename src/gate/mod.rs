@@ -1,13 +1,16 @@
-//! The one way to a tool: identity → role → device → arguments → limits → lease. It times and records every call.
+//! The one way to a tool: identity → role → device → arguments → limits → lease → guards. It times and records every call.
 
 mod access;
 mod arguments;
+mod guards;
 mod record;
 mod target;
 
 pub use access::{ANONYMOUS, Caller, DeviceList, OWNER, RFC2217, Role, Token, Via};
+pub use guards::{Guard, Verdict};
 
 use crate::config::Settings;
+use crate::tasks::Tasks;
 use crate::tools::{self, Access, Context, Reply, Tool};
 use dutbroker_actors::call::{Call, Updates};
 use dutbroker_actors::directory::Handle;
@@ -40,6 +43,13 @@ pub struct Answer {
 }
 
 impl Answer {
+    pub fn into_data(mut self) -> Result<Value> {
+        match self.is_ok() {
+            true => Ok(self.envelope["data"].take()),
+            false => Err(serde_json::from_value(self.envelope["error"].take()).unwrap_or_else(|_| panicked())),
+        }
+    }
+
     pub fn is_ok(&self) -> bool {
         self.envelope["ok"] == true
     }
@@ -57,6 +67,8 @@ impl From<Result<Reply>> for Answer {
 
 pub struct Gate {
     pub farm: Farm,
+    pub tasks: Tasks,
+    pub approvals: guards::Approvals,
     settings: RwLock<Arc<Settings>>,
     running: Mutex<HashMap<String, usize>>,
     calls: TaskTracker,
@@ -67,8 +79,10 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn new(farm: Farm, settings: Settings) -> Arc<Self> {
+    pub fn new(farm: Farm, tasks: Tasks, settings: Settings) -> Arc<Self> {
         Arc::new(Self {
+            tasks,
+            approvals: Default::default(),
             farm,
             settings: RwLock::new(settings.into()),
             running: Mutex::default(),
@@ -96,7 +110,11 @@ impl Gate {
     pub fn tool(&self, caller: &Caller, name: &str) -> Result<&'static Tool> {
         let streams =
             tools::all().iter().filter(|tool| tool.toolsets.is_empty() && caller.via.actor() != ActorKind::Model);
-        self.tools().chain(streams).find(|tool| tool.name == name).ok_or_else(|| {
+        // A task is made of the farm's calls, whether or not they are offered.
+        let for_tasks = tools::all()
+            .iter()
+            .filter(|tool| caller.via == Via::Task && tool.toolsets.contains(&crate::config::Toolset::Farm));
+        self.tools().chain(streams).chain(for_tasks).find(|tool| tool.name == name).ok_or_else(|| {
             let remedy = match tools::all().iter().any(|tool| tool.name == name && !tool.toolsets.is_empty()) {
                 true => "Its toolset is turned off in the config.".into(),
                 false => {
@@ -112,6 +130,11 @@ impl Gate {
         self.stopping.cancel();
         self.calls.close();
         self.calls.wait().await;
+        self.tasks.ended().await;
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
     }
 
     /// `cancelled` resolving, or the future being dropped, cancels the call. It still ends in good order and is recorded.
@@ -214,6 +237,7 @@ impl Gate {
         let target = target?;
         let patience = Duration::from_millis(arguments["timeout_ms"].as_u64().unwrap_or(tools::LONGEST_WAIT_MS));
         let needs_lease = tool.changes(&arguments) && !joins;
+        let guarded = (needs_lease && !context.settings.guards.is_empty()).then(|| arguments.clone());
         let checked = arguments::check(tool, arguments)?;
         let (digest, run) = (checked.digest(tool, &context.call), (tool.parse)(checked.own)?);
         let _place = self.take_place(&caller.principal)?;
@@ -228,6 +252,11 @@ impl Gate {
         // The write queue checks again when the write starts.
         if let Some(handle) = context.handle.as_ref().filter(|_| needs_lease) {
             self.farm.leases.check(&handle.device().name, &context.call)?;
+        }
+        if let Some(arguments) = guarded {
+            guards::pass(&context, &arguments).await?;
+            // That may have taken minutes.
+            self.farm.leases.check(&context.device().name, &context.call)?;
         }
         run(context).await
     }
@@ -245,11 +274,8 @@ impl Gate {
     }
 }
 
-/// Refuses now what the gate would refuse on any device.
-pub fn rehearse(context: &Context, tool: &Tool, arguments: &Value) -> Result<()> {
-    if tool.needs_rights(arguments) && tool.access != Access::Open {
-        context.caller.check_operator().and_then(|()| context.caller.check_write_permission(&context.settings))?;
-    }
+/// Refuses arguments that the gate would.
+pub fn rehearse(tool: &Tool, arguments: &Value) -> Result<()> {
     (tool.parse)(arguments::check(tool, arguments.clone())?.own).map(drop)
 }
 

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 /// What these carry to a device is recorded with the write, where it is known whether it is a secret.
-const PAYLOADS: [&str; 4] = ["text", "data_base64", "respond", "command"];
+pub const PAYLOADS: [&str; 4] = ["text", "data_base64", "respond", "command"];
 const LONGEST_ARGUMENT: usize = 1024;
 /// Whoever can reach the port must not be able to fill the disk.
 const STRANGERS_PER_SECOND: u32 = 20;

@@ -32,6 +32,11 @@ impl Gate {
         let phone = |phone| Resolved::Device(Handle::Phone(phone));
         let found = match (target, directory.known_phone(wanted).filter(|_| target == Target::Any)) {
             (_, Some(known)) => Ok(Some(phone(known))),
+            _ if target == Target::Board
+                || (target == Target::Any && matches!(directory.get(wanted), Some(Handle::Board(_)))) =>
+            {
+                Ok(directory.get(wanted).filter(|handle| target.fits(handle)).map(Resolved::Device))
+            }
             (Target::Phone, _) => Ok(directory.phone(wanted).await?.map(phone)),
             _ => directory.port(wanted).await,
         };

@@ -1,18 +1,23 @@
 //! Translates between MCP and the gate. It is written by hand so that bad arguments reach the gate and the audit too.
 
 use super::http::Visitor;
+use super::prompts;
+use super::resources::{self, MOST_SUBSCRIPTIONS, Watch};
 use crate::gate::{Answer, Caller, Gate};
 use crate::tools::{self, Access};
 use axum::http::request::Parts;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::Mutex;
 use rmcp::model::*;
-use rmcp::service::RequestContext;
+use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
+use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 const INSTRUCTIONS: &str = "dutbroker shares the serial consoles and Android phones of a device farm between agents and people, \
 and records everything. Start with serial_list_ports or de_list_devices. On a console, serial_reach gets you to a shell or \
@@ -29,6 +34,20 @@ pub struct Handler {
     pub gate: Arc<Gate>,
     /// On the socket: who is at the other end, and a token that says when they have gone. On HTTP each request says.
     pub connection: Option<(Arc<Caller>, CancellationToken)>,
+    /// Those of the revisions before 2026, by their URI.
+    pub subscriptions: Mutex<HashMap<String, AbortOnDropHandle<()>>>,
+}
+
+fn visitor(context: &RequestContext<RoleServer>) -> Option<&Visitor> {
+    context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<Visitor>())
+}
+
+impl Handler {
+    fn caller(&self, context: &RequestContext<RoleServer>) -> Result<Arc<Caller>, ErrorData> {
+        let caller =
+            self.connection.as_ref().map(|(caller, _)| caller).or(visitor(context).map(|visitor| &visitor.caller));
+        caller.cloned().ok_or_else(|| ErrorData::internal_error("no caller", None))
+    }
 }
 
 fn describe(tool: &tools::Tool) -> Tool {
@@ -51,9 +70,16 @@ fn present(answer: Answer) -> CallToolResult {
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("dutbroker", env!("CARGO_PKG_VERSION")))
-            .with_instructions(INSTRUCTIONS)
+        ServerConfig::new(
+            ServerCapabilities::builder()
+                .enable_tools()
+                .enable_prompts()
+                .enable_resources()
+                .enable_resources_subscribe()
+                .build(),
+        )
+        .with_server_info(Implementation::new("dutbroker", env!("CARGO_PKG_VERSION")))
+        .with_instructions(INSTRUCTIONS)
     }
 
     async fn list_tools(
@@ -64,12 +90,109 @@ impl ServerHandler for Handler {
         Ok(ListToolsResult::with_all_items(self.gate.tools().map(describe).collect()))
     }
 
+    async fn list_prompts(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListPromptsResult, ErrorData> {
+        Ok(ListPromptsResult::with_all_items(prompts::list()))
+    }
+
+    async fn get_prompt(
+        &self,
+        request: GetPromptRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<GetPromptResponse, ErrorData> {
+        prompts::get(&request).map(Into::into)
+    }
+
+    async fn list_resources(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ListResourcesResult, ErrorData> {
+        Ok(ListResourcesResult::with_all_items(resources::list(&self.gate, &*self.caller(&context)?)))
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ReadResourceResponse, ErrorData> {
+        Ok(ReadResourceResult::new(vec![resources::read(&self.gate, self.caller(&context)?, &request.uri).await?])
+            .into())
+    }
+
+    fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        let mut accepted = requested.clone();
+        accepted.resource_subscriptions.iter_mut().for_each(|uris| uris.truncate(MOST_SUBSCRIPTIONS));
+        Some(accepted)
+    }
+
+    /// It ends at a reload, which may have taken the caller's rights away.
+    async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
+        let (uris, settings) =
+            (context.accepted().resource_subscriptions.clone().unwrap_or_default(), self.gate.settings());
+        let mut watch = Watch::new(self.gate.clone(), self.caller(context.request_context())?, uris);
+        let telling = async {
+            while Arc::ptr_eq(&settings, &self.gate.settings())
+                && self.connection.as_ref().is_none_or(|(_, gone)| !gone.is_cancelled())
+            {
+                for uri in watch.next().await {
+                    context.sink().notify_resource_updated(uri).await.ok()?;
+                }
+            }
+            Some(())
+        };
+        tokio::select! { _ = telling => Ok(()), () = context.cancelled() => Ok(()) }
+    }
+
+    async fn subscribe(
+        &self,
+        request: SubscribeRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        let (caller, gone) = self.connection.clone().ok_or_else(|| {
+            ErrorData::invalid_request(
+                "Over HTTP there is no session to notify. Use subscriptions/listen, or stdio.",
+                None,
+            )
+        })?;
+        resources::find(&self.gate, &caller, &request.uri)?;
+        let (mut watch, mut subscriptions) =
+            (Watch::new(self.gate.clone(), caller, vec![request.uri.clone()]), self.subscriptions.lock());
+        if subscriptions.len() >= MOST_SUBSCRIPTIONS {
+            return Err(ErrorData::invalid_request(
+                format!("A client may have {MOST_SUBSCRIPTIONS} subscriptions. End some."),
+                None,
+            ));
+        }
+        let telling = async move {
+            while !gone.is_cancelled() {
+                for uri in watch.next().await {
+                    let _ = context.peer.notify_resource_updated(ResourceUpdatedNotificationParam::new(uri)).await;
+                }
+            }
+        };
+        subscriptions.insert(request.uri, AbortOnDropHandle::new(tokio::spawn(telling)));
+        Ok(())
+    }
+
+    async fn unsubscribe(
+        &self,
+        request: UnsubscribeRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        self.subscriptions.lock().remove(&request.uri);
+        Ok(())
+    }
+
     async fn call_tool(
         &self,
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let visitor = context.extensions.get::<Parts>().and_then(|parts| parts.extensions.get::<Visitor>());
+        let visitor = visitor(&context);
         let pending = visitor.map(|visitor| visitor.begin(&context.id));
         let on_http =
             visitor.zip(pending.as_ref()).map(|(visitor, pending)| (visitor.caller.clone(), pending.cancelled.clone()));

@@ -80,7 +80,7 @@ impl Endpoint {
             .with_legacy_session_mode(false)
             .with_json_response(true)
             .with_max_request_body_bytes(LARGEST_REQUEST);
-        let handler = move || Ok(Handler { gate: gate.clone(), connection: None });
+        let handler = move || Ok(Handler { subscriptions: Default::default(), gate: gate.clone(), connection: None });
         Self { service: StreamableHttpService::new(handler, Arc::default(), config), calls: Calls::default() }
     }
 

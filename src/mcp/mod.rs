@@ -3,6 +3,8 @@
 mod handler;
 mod http;
 mod lines;
+mod prompts;
+mod resources;
 mod socket;
 
 pub use http::Endpoint;

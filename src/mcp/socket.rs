@@ -34,6 +34,9 @@ pub async fn serve_connection(gate: Arc<Gate>, stream: UnixStream) -> anyhow::Re
     let (caller, gone) = (Arc::new(caller), CancellationToken::new());
     let _at_end = gone.clone().drop_guard();
     let lines = Lines::new(gate.clone(), caller.clone(), reader, writer, gone.clone());
-    rmcp::serve_server(Handler { gate, connection: Some((caller, gone)) }, lines).await?.waiting().await?;
+    rmcp::serve_server(Handler { subscriptions: Default::default(), gate, connection: Some((caller, gone)) }, lines)
+        .await?
+        .waiting()
+        .await?;
     Ok(())
 }

@@ -34,6 +34,11 @@ impl Context {
         phone
     }
 
+    pub fn board(&self) -> &Arc<dutbroker_actors::board::Board> {
+        let Some(Handle::Board(board)) = &self.handle else { unreachable!("{FOUND_BY_GATE}") };
+        board
+    }
+
     pub fn may_use(&self, resolved: &Resolved) -> bool {
         match resolved {
             Resolved::Device(handle) => self.caller.may_use(&self.settings, handle),

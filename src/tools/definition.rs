@@ -34,23 +34,31 @@ pub enum Target {
     Uart,
     Phone,
     Any,
+    Board,
 }
 
 impl Target {
     pub fn key(self) -> Option<&'static str> {
-        [None, Some("port"), Some("serial"), Some("device")][self as usize]
+        [None, Some("port"), Some("serial"), Some("device"), Some("board")][self as usize]
     }
 
     pub fn list_tool(self) -> &'static str {
         match self {
             Self::Uart => "serial_list_ports",
             Self::Phone => "de_list_devices",
+            Self::Board => "farm_status",
             _ => "serial_list_ports and de_list_devices",
         }
     }
 
     pub fn fits(self, handle: &Handle) -> bool {
-        matches!((self, handle), (Self::Any, _) | (Self::Uart, Handle::Uart(_)) | (Self::Phone, Handle::Phone(_)))
+        matches!(
+            (self, handle),
+            (Self::Any, _)
+                | (Self::Uart, Handle::Uart(_))
+                | (Self::Phone, Handle::Phone(_))
+                | (Self::Board, Handle::Board(_))
+        )
     }
 }
 
@@ -69,6 +77,8 @@ pub enum Access {
     Withdraw,
     /// Decides who may change devices, and needs the same rights.
     Arrange,
+    /// Starts calls that outlive it, and needs the rights to change devices.
+    Launch,
     /// Makes other calls, each of which passes the gate.
     Delegate,
 }
@@ -115,7 +125,7 @@ impl Tool {
 
     /// Whether a call with these arguments needs the operator role and write permission.
     pub fn needs_rights(&self, arguments: &Value) -> bool {
-        self.changes(arguments) || matches!(self.access, Access::Withdraw | Access::Arrange)
+        self.changes(arguments) || matches!(self.access, Access::Withdraw | Access::Arrange | Access::Launch)
     }
 
     /// Whether a call with these arguments may change its device.

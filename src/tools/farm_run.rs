@@ -5,18 +5,20 @@ use super::selector::Selector;
 use super::{Access, Arguments, Context, Definition, Reply, Tool, number};
 use crate::gate::Answer;
 use dutbroker_actors::directory::Handle;
+use dutbroker_actors::error::{excerpt, nearest};
 use dutbroker_actors::leases::lease_id;
 use dutbroker_actors::{Code, Error, Result};
 use futures_util::stream::{self, StreamExt};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// What differs between devices that did the same.
-const INCIDENTAL: [&str; 15] = [
+const INCIDENTAL: [&str; 16] = [
     "cursor",
+    "cursors",
     "write_cursor",
     "omitted_after_seq",
     "seen_at",
@@ -34,12 +36,43 @@ const INCIDENTAL: [&str; 15] = [
 ];
 const LARGEST_ANSWER: usize = 256 << 10;
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Step {
-    tool: String,
+pub struct Step {
+    pub tool: String,
     /// Without the device
-    arguments: Option<Map<String, Value>>,
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    arguments: Map<String, Value>,
+}
+
+impl Step {
+    /// Refuses what could run on no device.
+    pub fn check(&self, number: usize) -> Result<Planned> {
+        let fitting = || {
+            super::all()
+                .iter()
+                .filter(|tool| !tool.toolsets.is_empty())
+                .filter_map(|tool| Some((tool, tool.target.key()?)))
+        };
+        let planned = || {
+            let (tool, key) = fitting().find(|(tool, _)| tool.name == self.tool).ok_or_else(|| {
+                let guess = nearest(&self.tool, fitting().map(|(tool, _)| tool.name)).unwrap_or_default();
+                Code::InvalidParam
+                    .because(format!("`{}` is no tool for one device. Did you mean `{guess}`?", excerpt(&self.tool)))
+            })?;
+            let arguments = Value::Object(self.arguments.clone());
+            match [key, "lease", "write_id"]
+                .into_iter()
+                .find(|name| !arguments[name].is_null() && (*name == key || tool.access.may_change()))
+            {
+                Some(name) => {
+                    Err(Code::InvalidParam.because(format!("`{name}` is set for each device. Leave it out.")))
+                }
+                None => crate::gate::rehearse(tool, &arguments).map(|()| (tool, key, arguments)),
+            }
+        };
+        planned().map_err(|error| error.and(format!("That is in step {number}.")))
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -58,25 +91,21 @@ pub struct FarmRun {
     write_id: Option<String>,
 }
 
+/// The tool, the name of its device's argument, and the others.
 type Planned = (&'static Tool, &'static str, Value);
 
 impl FarmRun {
-    /// The tool, the name of its device's argument, and the others.
     fn plan(&self, context: &Context, number: usize, step: &Step) -> Result<Planned> {
-        let tool = context.gate.tool(&context.caller, &step.tool)?;
-        let key = tool.target.key().filter(|_| !tool.toolsets.is_empty());
-        let key = key.ok_or_else(|| {
-            Code::InvalidParam.because(format!("{} is no tool for one device. Call it by itself.", tool.name))
-        })?;
-        let mut arguments = Value::Object(step.arguments.clone().unwrap_or_default());
-        let own = [key, "lease", "write_id"].into_iter().filter(|name| *name == key || tool.access.may_change());
-        if let Some(name) = own.into_iter().find(|name| !arguments[name].is_null()) {
-            return Err(Code::InvalidParam.because(format!("farm_run sets `{name}` itself. Leave it out of the step.")));
-        } else if tool.changes(&arguments) {
+        let (tool, key, mut arguments) = step.check(number)?;
+        context.gate.tool(&context.caller, tool.name)?;
+        if tool.needs_rights(&arguments) && tool.access != Access::Open {
+            context.caller.check_operator().and_then(|()| context.caller.check_write_permission(&context.settings))?;
+        }
+        if tool.changes(&arguments) {
             (arguments["lease"], arguments["write_id"]) =
                 (json!(self.lease), json!(self.write_id.as_ref().map(|id| format!("{id}/{number}"))));
         }
-        crate::gate::rehearse(context, tool, &arguments).map(|()| (tool, key, arguments))
+        Ok((tool, key, arguments))
     }
 
     fn devices(&self, context: &Context, steps: &[Planned]) -> Result<Vec<Handle>> {
@@ -88,7 +117,17 @@ impl FarmRun {
             })?;
             devices.retain(|handle| lease.devices.contains(&handle.device().name));
         }
-        devices.retain(|handle| steps.iter().all(|(tool, ..)| tool.target.fits(handle)));
+        let fits = |handle: &Handle| steps.iter().all(|(tool, ..)| part_for(tool, handle).is_some());
+        // A board stands for its first console and its phone, so they do not run by themselves too.
+        let boards = devices.iter().filter(|handle| matches!(handle, Handle::Board(_)) && fits(handle));
+        let covered: HashSet<String> = boards
+            .flat_map(|board| {
+                steps
+                    .iter()
+                    .filter_map(move |(tool, ..)| part_for(tool, board).filter(|part| *part != board.device().name))
+            })
+            .collect();
+        devices.retain(|handle| fits(handle) && !covered.contains(&handle.device().name));
         match devices.is_empty() {
             true => Err(Code::InvalidParam.because(
                 "No selected device is of the kind that all the steps are for. Run consoles and phones apart.",
@@ -98,12 +137,18 @@ impl FarmRun {
     }
 }
 
+/// The name of the device that `tool` is called on for `handle`.
+fn part_for(tool: &Tool, handle: &Handle) -> Option<String> {
+    let members = if let Handle::Board(board) = handle { board.members() } else { Vec::new() };
+    [handle].into_iter().chain(&members).find(|part| tool.target.fits(part)).map(|part| part.device().name.clone())
+}
+
 /// `ok`, the data of the steps that succeeded, and the error of the one that did not.
-async fn run_on(context: &Context, device: &str, steps: &[Planned]) -> Value {
+async fn run_on(context: &Context, handle: &Handle, steps: &[Planned]) -> Value {
     let (mut done, cancel) = (Vec::new(), &context.call.cancel);
     for (tool, key, arguments) in steps {
         let mut arguments = arguments.clone();
-        arguments[key] = device.into();
+        arguments[key] = part_for(tool, handle).unwrap_or_default().into();
         let mut answer = match cancel.is_cancelled() {
             true => Answer::from(Err(Error::cancelled().with("effect", "none"))),
             false => context.gate.call(context.caller.clone(), tool.name, arguments, None, cancel.cancelled()).await,
@@ -187,16 +232,11 @@ impl Arguments for FarmRun {
 
     async fn run(mut self, context: Context) -> Result<Reply> {
         self.lease = self.lease.or(context.caller.overrides.lease.clone());
-        let plan = |(number, step)| {
-            self.plan(&context, number, step)
-                .map_err(|error| error.and(format!("That is in step {number}; nothing was run.")))
-        };
+        let plan = |(number, step)| self.plan(&context, number, step).map_err(|error| error.and("Nothing was run."));
         let steps = &self.steps.iter().enumerate().map(plan).collect::<Result<Vec<_>>>()?;
         let (devices, context) = (self.devices(&context, steps)?, &context);
         let (total, mut outcomes, mut finished, mut failed) = (devices.len(), Outcomes::default(), 0, 0);
-        let run = |handle: Handle| async move {
-            (run_on(context, &handle.device().name, steps).await, handle.device().name.clone())
-        };
+        let run = |handle: Handle| async move { (run_on(context, &handle, steps).await, handle.device().name.clone()) };
         let mut runs = stream::iter(devices).map(run).buffer_unordered(self.concurrency);
         while let Some((outcome, device)) = runs.next().await {
             (finished, failed) = (finished + 1, failed + usize::from(outcome["ok"] == false));

@@ -1,12 +1,11 @@
 //! Looking at many devices in one call.
 
-use super::selector::Selector;
+use super::selector::{Selector, with_members};
 use super::{Access, Arguments, Context, Definition, LONGEST_WAIT_MS, Reply, Target, number};
 use crate::config::Toolset;
-use dutbroker_actors::call::Call;
 use dutbroker_actors::device::Status;
 use dutbroker_actors::directory::Handle;
-use dutbroker_actors::events::{Origin, Search};
+use dutbroker_actors::events::Search;
 use dutbroker_actors::expect::{Pattern, WaitSpec};
 use dutbroker_actors::{Code, Error, Result};
 use futures_util::stream::{self, FuturesUnordered, StreamExt};
@@ -43,14 +42,6 @@ pub struct FarmStatus {
     after: Option<String>,
 }
 
-fn state(handle: &Handle) -> &'static str {
-    match handle {
-        Handle::Uart(uart) => uart.state().name(),
-        Handle::Phone(phone) if phone.device.status() == Status::Connected => "idle",
-        Handle::Phone(_) => "offline",
-    }
-}
-
 impl Arguments for FarmStatus {
     const TOOL: Definition = farm_tool(
         "farm_status",
@@ -62,16 +53,18 @@ impl Arguments for FarmStatus {
         let (devices, leases) = (self.selector.select(&context)?, &context.gate.farm.leases);
         let (mut states, mut groups) = (BTreeMap::<&str, usize>::new(), BTreeMap::<String, usize>::new());
         for handle in &devices {
-            *states.entry(state(handle)).or_default() += 1;
+            *states.entry(handle.state()).or_default() += 1;
             handle.labels().iter().for_each(|(key, value)| *groups.entry(format!("{key}={value}")).or_default() += 1);
         }
         let mut groups = Vec::from_iter(groups);
         groups.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let boards = context.gate.farm.directory.boards();
         let entry = |handle: &Handle| {
             let device = handle.device();
             let mut entry = json!({
-                "name": device.name, "kind": handle.kind(), "host": host, "status": device.status(), "state": state(handle),
+                "name": device.name, "kind": handle.kind(), "host": host, "status": device.status(), "state": handle.state(),
+                "board": boards.get(&device.name).filter(|board| context.caller.may_name(&board.device.name)).map(|board| &board.device.name),
                 "labels": handle.labels(), "lease": leases.holder(&device.name).map(|lease| lease.shown()),
                 "last_incident": device.last_incident(), "problem": device.problem(), "cursor": device.journal.head(),
             });
@@ -120,7 +113,10 @@ impl FarmWait {
     /// Each device that has a stream, and where its wait begins.
     fn starts(&self, context: &Context) -> Result<Vec<(Handle, u64)>> {
         let mut devices = self.selector.select(context)?;
-        devices.retain(|handle| !matches!(handle, Handle::Phone(phone) if !phone.records_logcat()));
+        devices = with_members(devices);
+        devices.retain(|handle| {
+            matches!(handle, Handle::Uart(_)) || matches!(handle, Handle::Phone(phone) if phone.records_logcat())
+        });
         if devices.is_empty() {
             return Err(Code::DeviceNotFound
                 .because("None of them is a console, or a phone whose logcat is recorded. See farm_status."));
@@ -145,14 +141,7 @@ impl Arguments for FarmWait {
         let (starts, ms) = (self.starts(&context)?, self.timeout_ms.unwrap_or(30_000));
         let pattern = Pattern::text(vec![self.pattern], false, "m")?.into();
         let spec = &WaitSpec { pattern, timeout: Duration::from_millis(ms), max_chars: MATCH_CHARS };
-        let call = &Call::new(
-            Origin::clone(&context.call.origin),
-            Self::TOOL.name,
-            None,
-            None,
-            context.call.cancel.child_token(),
-            None,
-        );
+        let call = &context.call.child();
         let mut cursors: BTreeMap<String, u64> =
             starts.iter().map(|(handle, start)| (handle.device().name.clone(), *start)).collect();
         let wait = |(handle, start): (Handle, u64)| async move {
@@ -161,6 +150,7 @@ impl Arguments for FarmWait {
                     uart.wait(call, Some(start), spec.clone(), None).await.map(|(matched, _)| matched)
                 }
                 Handle::Phone(phone) => phone.wait_in_logcat(call, Some(start), spec.clone()).await,
+                Handle::Board(_) => Err(Error::cancelled()),
             };
             (handle.device().name.clone(), outcome)
         };
@@ -222,11 +212,11 @@ pub struct FarmSearch {
     timeout_ms: Option<u64>,
 }
 
-fn moment(text: &str) -> Result<Timestamp> {
+pub fn moment(text: &str) -> Result<Timestamp> {
     let ago = || Timestamp::now().checked_sub(text.parse::<SignedDuration>().ok()?.abs()).ok();
     text.parse().ok().or_else(ago).ok_or_else(|| {
         Code::InvalidParam
-            .because("`since` is no time. Write it as 2027-01-31T12:00:00Z, or as an age such as 48h or 90m.")
+            .because("That is no time. Write it as 2027-01-31T12:00:00Z, or as an age such as 48h or 90m.")
     })
 }
 
@@ -246,7 +236,7 @@ impl Arguments for FarmSearch {
         )?;
         (search.since, search.context, search.limit) =
             (self.since.as_deref().map(moment).transpose()?, self.context.unwrap_or(0), self.limit);
-        let (search, devices) = (Arc::new(search), self.selector.select(&context)?);
+        let (search, devices) = (Arc::new(search), with_members(self.selector.select(&context)?));
         let through = move |handle: Handle| {
             let search = search.clone();
             AbortOnDropHandle::new(tokio::spawn(async move {

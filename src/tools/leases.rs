@@ -5,6 +5,7 @@ use super::selector::Selector;
 use super::{Access, Arguments, Context, Definition, Reply};
 use crate::gate::Role;
 use dutbroker_actors::device::Status;
+use dutbroker_actors::directory::Handle;
 use dutbroker_actors::events::ActorKind;
 use dutbroker_actors::leases::lease_id;
 use dutbroker_actors::{Code, Result};
@@ -12,6 +13,7 @@ use jiff::SignedDuration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
+use std::collections::HashSet;
 use std::time::Duration;
 
 #[derive(Deserialize, JsonSchema)]
@@ -32,18 +34,30 @@ pub struct Acquire {
 }
 
 impl Acquire {
-    fn candidates(&self, context: &Context) -> Result<Vec<String>> {
+    fn candidates(&self, context: &Context) -> Result<Vec<Vec<String>>> {
         if !self.selector.is_given() && self.count.is_none() {
             return Err(Code::InvalidParam.because("Say what to lease: `devices`, `labels` or `count`."));
         }
-        let mut devices = self.selector.select(context)?;
-        devices.retain(|handle| self.count.is_none() || handle.device().status() == Status::Connected);
+        let (selected, boards, mut seen) =
+            (self.selector.select(context)?, context.gate.farm.directory.boards(), HashSet::new());
+        let is_up = |handle: &Handle| handle.device().status() == Status::Connected;
+        let mut devices = Vec::new();
+        for handle in &selected {
+            // A board is leased whole. The name that the caller may know of goes first, for messages.
+            let (name, board) = (&handle.device().name, boards.get(&handle.device().name));
+            let is_usable =
+                self.count.is_none() || (is_up(handle) && board.is_none_or(|board| board.members().iter().all(is_up)));
+            if is_usable && seen.insert(board.map_or(name, |board| &board.device.name)) {
+                let others = board.into_iter().flat_map(|board| board.names()).filter(|other| other != name);
+                devices.push([name.clone()].into_iter().chain(others).collect());
+            }
+        }
         match self.count.filter(|count| *count > devices.len()) {
             Some(count) => Err(Code::DeviceNotFound.because(format!(
                 "{count} are wanted, and only {} connected devices match. See farm_status.",
                 devices.len()
             ))),
-            None => Ok(devices.iter().map(|handle| handle.device().name.clone()).collect()),
+            None => Ok(devices),
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The one table of tools. To add one, write its arguments, implement `Arguments`, and name it in `all`.
 
+mod approve;
+mod boards;
 mod context;
 mod definition;
 mod farm_run;
@@ -18,10 +20,12 @@ mod serial_io;
 mod serial_ports;
 mod serial_transfer;
 mod streams;
+mod tasks;
 mod writes;
 
 pub use context::Context;
 pub use definition::{Access, Arguments, Definition, Reply, Target, Tool};
+pub use farm_run::Step;
 pub use reference::reference;
 
 use std::sync::LazyLock;
@@ -84,6 +88,14 @@ pub fn all() -> &'static [Tool] {
             Tool::of::<farm_run::FarmRun>(),
             Tool::of::<farm_see::FarmWait>(),
             Tool::of::<farm_see::FarmSearch>(),
+            Tool::of::<boards::BoardPower>(),
+            Tool::of::<boards::Timeline>(),
+            Tool::of::<boards::Boots>(),
+            Tool::of::<tasks::ListTasks>(),
+            Tool::of::<tasks::GetTaskState>(),
+            Tool::of::<tasks::RunTask>(),
+            Tool::of::<tasks::SubmitTask>(),
+            Tool::of::<approve::Approve>(),
             Tool::of::<streams::Follow>(),
             Tool::of::<streams::Lend>(),
         ]

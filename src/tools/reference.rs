@@ -11,11 +11,14 @@ pub fn reference() -> String {
 
 fn section(tool: &Tool) -> String {
     let access = match tool.access {
+        _ if tool.name == "approve" => "An admin.".into(),
         Access::Read | Access::Note => "Any role.".into(),
         Access::ChangeWith(name) => format!("Any role; with `{name}`, an operator with write permission."),
         Access::Open => "An operator, with write permission unless the port is already open.".into(),
         Access::Delegate => "What its steps need.".into(),
-        Access::Change | Access::Withdraw | Access::Arrange => "An operator with write permission.".into(),
+        Access::Change | Access::Withdraw | Access::Arrange | Access::Launch => {
+            "An operator with write permission.".into()
+        }
     };
     let access = if tool.toolsets.is_empty() { format!("{access} It is not offered over MCP.") } else { access };
     let rows: String = tool.properties().map(|(name, schema)| row(tool, name, schema)).collect();

@@ -10,7 +10,11 @@ pub fn of<A: Arguments>() -> Map<String, Value> {
     trim(&mut own);
     let mut properties = Map::new();
     if let Some(key) = A::TOOL.target.key() {
-        let description = if A::TOOL.target == Target::Phone { "Name or adb serial" } else { "Name or path" };
+        let description = match A::TOOL.target {
+            Target::Phone => "Name or adb serial",
+            Target::Board => "Name",
+            _ => "Name or path",
+        };
         properties.insert(key.into(), json!({"type": "string", "description": description}));
     }
     properties.extend(own["properties"].as_object().cloned().unwrap_or_default());

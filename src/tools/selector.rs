@@ -14,8 +14,8 @@ pub struct Selector {
     /// Names or globs
     #[schemars(length(min = 1, max = 4096))]
     pub devices: Option<Vec<String>>,
-    /// All must match; `kind` is uart or phone
-    labels: Option<Labels>,
+    /// All must match; `kind` is uart, phone or board
+    pub labels: Option<Labels>,
 }
 
 impl Selector {
@@ -69,4 +69,16 @@ fn matching(pattern: &str, devices: &[Handle]) -> Result<Vec<usize>> {
         glob.is_match(&handle.device().name) || matches!(handle, Handle::Phone(phone) if phone.spec().serial == pattern)
     };
     Ok((0..devices.len()).filter(|&index| is_meant(&devices[index])).collect())
+}
+
+/// With each board's devices added, and still by name.
+pub fn with_members(mut devices: Vec<Handle>) -> Vec<Handle> {
+    let members: Vec<Handle> = devices
+        .iter()
+        .flat_map(|handle| if let Handle::Board(board) = handle { board.members() } else { Vec::new() })
+        .collect();
+    devices.extend(members);
+    devices.sort_by(|a, b| a.device().name.cmp(&b.device().name));
+    devices.dedup_by(|a, b| a.device().name == b.device().name);
+    devices
 }

@@ -3,6 +3,7 @@
 use super::{Access, Arguments, Context, Definition, LONGEST_WAIT_MS, Reply, Target, number};
 use crate::config::Toolset;
 use dutbroker_actors::console::State;
+use dutbroker_actors::directory::Handle;
 use dutbroker_actors::{Result, events};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -70,10 +71,18 @@ impl Arguments for Reach {
 
     async fn run(self, context: Context) -> Result<Reply> {
         let goal = if let Some(Goal::Bootloader) = self.state { State::Bootloader } else { State::Shell };
+        // Its power is used only by one who could call board_power, and unhindered.
+        let board = context.gate.farm.directory.boards().remove(&context.device().name).filter(|board| {
+            let is_guarded =
+                context.settings.guards.iter().any(|guard| guard.stops(&board.device.name, "board_power", "cycle"));
+            board.spec().switch.is_some()
+                && !is_guarded
+                && context.caller.may_use(&context.settings, &Handle::Board(board.clone()))
+        });
         Reply::with(
             context
                 .uart()
-                .reach(&context.call, goal, self.reset, Duration::from_millis(self.timeout_ms as u64))
+                .reach(&context.call, goal, self.reset, board, Duration::from_millis(self.timeout_ms as u64))
                 .await?,
         )
     }

@@ -9,7 +9,7 @@ pub use board::Board;
 pub use lab::Lab;
 pub use serde_json::{Value, json};
 pub use stdio::Stdio;
-pub use wire::{Pump, Shell, Terminal};
+pub use wire::{Pump, Shell, Terminal, web_server};
 
 use std::process::{Child, Output};
 use std::time::{Duration, Instant};

@@ -86,3 +86,22 @@ impl Shell {
         Self::behind(board, program, <[u8]>::to_vec, <[u8]>::to_vec)
     }
 }
+
+/// An HTTP server that answers with `statuses` in turn, and then with 200. It gives each request's line and body.
+pub fn web_server(statuses: &'static [u16]) -> (String, std::sync::mpsc::Receiver<(String, String)>) {
+    use std::io::BufRead;
+    let (server, (sender, requests)) =
+        (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), std::sync::mpsc::channel());
+    let url = format!("http://{}", server.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for (stream, status) in server.incoming().flatten().zip(statuses.iter().chain(std::iter::repeat(&200))) {
+            let mut reader = std::io::BufReader::new(&stream);
+            let head: Vec<String> =
+                (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+            let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).unwrap_or(0);
+            let _ = sender.send((head[0].clone(), std::io::read_to_string(reader.take(length)).unwrap()));
+            let _ = write!(&stream, "HTTP/1.1 {status} X\r\ncontent-length: 0\r\nconnection: close\r\n\r\n");
+        }
+    });
+    (url, requests)
+}

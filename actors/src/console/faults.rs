@@ -44,6 +44,7 @@ pub struct Faults {
     pub confirmed: Vec<Incident>,
     /// How many times the board has started or crashed.
     pub upsets: u64,
+    pub boots: u64,
     in_doubt: Vec<Finding>,
     patience: Duration,
     banners: Vec<(usize, usize)>,
@@ -154,6 +155,7 @@ impl Faults {
 
     fn begin_boot(&mut self, incident: Incident, now: Instant) {
         self.banners.clear();
+        self.boots += 1;
         if self.state == State::Unknown || self.restart_asked > Some(now) {
             return self.unasked_boots.clear();
         }

@@ -226,6 +226,15 @@ impl Console {
         self.prompt().map_or(self.listener.faults.state, |profile| profile.state)
     }
 
+    /// Unlike `state`, it takes no line for a prompt that has not stayed.
+    pub fn settled_state(&self) -> State {
+        self.listener.faults.state
+    }
+
+    pub fn boots(&self) -> u64 {
+        self.listener.faults.boots
+    }
+
     /// It changes whenever the board starts or crashes.
     pub fn upsets(&self) -> u64 {
         self.listener.faults.upsets

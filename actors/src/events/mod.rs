@@ -15,4 +15,5 @@ pub use frames::{await_silence, read_frames};
 pub use journal::Journal;
 pub use read::{Content, Format, Page, ReadLimits, read};
 pub use screen::screen;
-pub use search::Search;
+pub(crate) use search::cursor_before;
+pub use search::{LinePattern, Search, line_pattern};

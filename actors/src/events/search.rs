@@ -19,6 +19,7 @@ const LONGEST_LINE: usize = 400;
 pub struct Search {
     regex: Regex,
     pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
     /// Lines before and after a match.
     pub context: usize,
     /// How many of the newest matches are kept.
@@ -62,37 +63,51 @@ fn last_lines(text: &[u8], count: usize) -> usize {
     memrchr_iter(b'\n', text).nth(count).map_or(0, |newline| newline + 1)
 }
 
+pub type LinePattern = Regex;
+
+pub fn line_pattern(pattern: &str, ignore_case: bool) -> Result<LinePattern> {
+    let mut builder = Regex::builder();
+    builder.syntax(syntax::Config::new().multi_line(true).case_insensitive(ignore_case).utf8(false));
+    builder.configure(meta::Config::new().nfa_size_limit(Some(1 << 20)).utf8_empty(false)).build(pattern).map_err(
+        |error| {
+            let why = error.syntax_error().map_or("it is too large".into(), |error| error.to_string());
+            Code::InvalidParam.because(format!(
+                "The pattern cannot be used: {}. Correct it.",
+                excerpt(why.lines().last().unwrap_or_default())
+            ))
+        },
+    )
+}
+
+/// A cursor that is not after `time`, and not long before it.
+pub(crate) async fn cursor_before(journal: &Arc<Journal>, time: Timestamp) -> Result<u64> {
+    let (mut low, mut high) = (journal.origin, journal.head());
+    while high.saturating_sub(low) > MOST_HELD as u64 {
+        let middle = low.midpoint(high);
+        let page = Follower::new(journal, Scope::Heard, middle).next_page().await?.unwrap_or_default();
+        *if page.first().is_some_and(|first| first.time < time) { &mut low } else { &mut high } = middle;
+    }
+    Ok(low)
+}
+
 impl Search {
     pub fn new(pattern: &str, ignore_case: bool, deadline: Instant) -> Result<Self> {
-        let mut builder = Regex::builder();
-        builder.syntax(syntax::Config::new().multi_line(true).case_insensitive(ignore_case).utf8(false));
-        let regex = builder
-            .configure(meta::Config::new().nfa_size_limit(Some(1 << 20)).utf8_empty(false))
-            .build(pattern)
-            .map_err(|error| {
-                let why = error.syntax_error().map_or("it is too large".into(), |error| error.to_string());
-                Code::InvalidParam.because(format!(
-                    "The pattern cannot be used: {}. Correct it.",
-                    excerpt(why.lines().last().unwrap_or_default())
-                ))
-            })?;
-        Ok(Self { regex, since: None, context: 0, limit: 0, deadline })
-    }
-
-    /// A cursor that is not after `since`, and not long before it.
-    async fn start(&self, journal: &Arc<Journal>) -> Result<u64> {
-        let (mut low, mut high) = (journal.origin, journal.head());
-        while self.since.is_some() && high.saturating_sub(low) > MOST_HELD as u64 {
-            let middle = low.midpoint(high);
-            let page = Follower::new(journal, Scope::Heard, middle).next_page().await?.unwrap_or_default();
-            *if page.first().is_some_and(|first| Some(first.time) < self.since) { &mut low } else { &mut high } =
-                middle;
-        }
-        Ok(low)
+        Ok(Self {
+            regex: line_pattern(pattern, ignore_case)?,
+            since: None,
+            until: None,
+            context: 0,
+            limit: 0,
+            deadline,
+        })
     }
 
     pub async fn through(&self, journal: &Arc<Journal>) -> Result<Findings> {
-        let (start, head) = (self.start(journal).await?, journal.head());
+        let start = match self.since {
+            Some(since) => cursor_before(journal, since).await?,
+            None => journal.origin,
+        };
+        let head = journal.head();
         let (mut follower, mut cleaner, mut findings) =
             (Follower::new(journal, Scope::Heard, start), Cleaner::default(), Findings::default());
         // `times` has the first number and the time of each arrival that is in `text`.
@@ -148,7 +163,10 @@ impl Search {
             let first = text.cursor_at(start + 1);
             let time = times[times.partition_point(|(seq, _)| *seq <= first).saturating_sub(1)].1;
             // A match that runs on into later lines is none, unless the line has one of its own.
-            if Some(time) >= self.since && (found.end() <= end || self.regex.is_match(&text[start..end])) {
+            if Some(time) >= self.since
+                && self.until.is_none_or(|until| time <= until)
+                && (found.end() <= end || self.regex.is_match(&text[start..end]))
+            {
                 findings.count += 1;
                 places.push_back((start, end, found.start(), first, time));
                 places.drain(..places.len().saturating_sub(self.limit));

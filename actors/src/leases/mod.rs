@@ -21,6 +21,8 @@ use table::{Request, Table};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
+/// Before a task's name, it makes the principal that the task runs as. No token's name has a colon.
+pub const TASK_PREFIX: &str = "task:";
 const MOST_WAITING: usize = 1024;
 const SAVE_DEADLINE: Duration = Duration::from_secs(5);
 /// The longest sleep of the timer, in case the clock is set meanwhile.
@@ -174,26 +176,28 @@ impl Leases {
         }
     }
 
-    /// Takes `count` of `devices`, or none. Returns the handle.
+    /// Takes `count` of `choices`, or none. Returns the handle.
     pub async fn acquire(
         self: &Arc<Self>,
         call: &Call,
-        devices: Vec<String>,
+        choices: Vec<Vec<String>>,
         count: usize,
         ttl: SignedDuration,
         wait: Duration,
     ) -> Result<(String, Arc<Lease>)> {
         let (handle, Origin { principal, claim, .. }) = (crate::random_id(16), Origin::clone(&call.origin));
         let (id, mut changes) = (lease_id(&handle), self.version.subscribe());
-        let lease = Lease { id: id.clone(), principal, claim, devices: devices.clone(), expires_at: Timestamp::MIN };
-        self.change(|table| (table.waiting() < MOST_WAITING).then(|| table.ask(Request { lease, count, ttl })))
-            .ok_or_else(|| {
-                Code::RateLimited.because(format!("{MOST_WAITING} requests are waiting for leases. Try later."))
-            })?;
+        let lease = Lease { id: id.clone(), principal, claim, devices: Vec::new(), expires_at: Timestamp::MIN };
+        self.change(|table| {
+            (table.waiting() < MOST_WAITING).then(|| table.ask(Request { lease, choices: choices.clone(), count, ttl }))
+        })
+        .ok_or_else(|| {
+            Code::RateLimited.because(format!("{MOST_WAITING} requests are waiting for leases. Try later."))
+        })?;
         let unclaimed = Unclaimed(self, &id);
         let granted = async { while self.get(&id).is_err() && changes.changed().await.is_ok() {} };
         let _ = call.cancel.run_until_cancelled(timeout(wait, granted)).await.ok_or_else(Error::cancelled)?;
-        let lease = self.get(&id).map_err(|_| self.refusal(&devices, count))?;
+        let lease = self.get(&id).map_err(|_| self.refusal(&choices, count))?;
         self.save().await?;
         if call.cancel.is_cancelled() {
             return Err(Error::cancelled());
@@ -202,8 +206,11 @@ impl Leases {
         Ok((handle, lease))
     }
 
-    fn refusal(&self, devices: &[String], count: usize) -> Error {
-        let held: Vec<_> = devices.iter().filter_map(|device| Some((self.holder(device)?, device))).collect();
+    fn refusal(&self, devices: &[Vec<String>], count: usize) -> Error {
+        let held: Vec<_> = devices
+            .iter()
+            .filter_map(|choice| Some((choice.iter().find_map(|device| self.holder(device))?, &choice[0])))
+            .collect();
         let error = match held.iter().min_by_key(|(lease, _)| lease.expires_at) {
             Some((lease, device)) if devices.len() - held.len() < count => lease.busy(device),
             _ => Code::DeviceBusy.because("Earlier requests are waiting for the same devices."),

@@ -15,9 +15,10 @@ pub struct Lease {
     pub expires_at: Timestamp,
 }
 
-/// For any `count` of the devices of `lease`, the earlier ones first.
+/// For any `count` of `choices`, the earlier ones first. A choice is a device, or all of a board.
 pub struct Request {
     pub lease: Lease,
+    pub choices: Vec<Vec<String>>,
     pub count: usize,
     pub ttl: SignedDuration,
 }
@@ -76,13 +77,14 @@ impl Table {
     pub fn grant(&mut self, now: Timestamp) -> Vec<Arc<Lease>> {
         let (mut kept, mut granted) = (HashSet::new(), Vec::new());
         for request in std::mem::take(&mut self.waiting) {
-            let is_free = |device: &&String| !self.holders.contains_key(*device) && !kept.contains(*device);
-            let devices: Vec<String> =
-                request.lease.devices.iter().filter(is_free).take(request.count).cloned().collect();
-            if devices.len() == request.count {
+            let is_free = |device: &String| !self.holders.contains_key(device) && !kept.contains(device);
+            let chosen: Vec<_> =
+                request.choices.iter().filter(|choice| choice.iter().all(is_free)).take(request.count).collect();
+            if chosen.len() == request.count {
+                let devices = chosen.into_iter().flatten().cloned().collect();
                 granted.push(self.insert(Lease { devices, expires_at: now + request.ttl, ..request.lease }));
             } else {
-                kept.extend(devices);
+                kept.extend(chosen.into_iter().flatten().cloned());
                 self.waiting.push_back(request);
             }
         }
@@ -104,7 +106,8 @@ mod tests {
         ) {
             let (mut table, mut granted) = (Table::default(), HashMap::new());
             let request = |id: String, devices: Vec<String>, count, ttl| Request {
-                lease: Lease { id, principal: String::new(), claim: None, devices, expires_at: Timestamp::MIN },
+                lease: Lease { id, principal: String::new(), claim: None, devices: Vec::new(), expires_at: Timestamp::MIN },
+                choices: devices.into_iter().map(|device| vec![device]).collect(),
                 count,
                 ttl: SignedDuration::from_secs(ttl),
             };

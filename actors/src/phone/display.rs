@@ -112,9 +112,9 @@ impl Frame {
     /// A command that succeeds only while this is the display's frame. It reads what `Display::parse` does.
     pub(super) fn test_command(&self) -> String {
         let ((width, height), rotation) = (self.native, self.rotation);
-        format!(
-            "dumpsys display | grep -m1 mOverrideDisplayInfo=DisplayInfo | grep -q ', real {width} x {height},.*, rotation {rotation},'"
-        )
+        // With the shell's own words only, since each process costs more than the test.
+        let find = "IFS='\n'; set -f; for l in $(dumpsys display); do case $l in *mOverrideDisplayInfo=DisplayInfo*) break;; esac; done";
+        format!("{find}; case $l in *\", real {width} x {height},\"*\", rotation {rotation},\"*) ;; *) false;; esac")
     }
 
     pub fn to_native(self, Point { x, y }: Point) -> Result<(u32, u32)> {

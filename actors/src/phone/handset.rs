@@ -231,6 +231,13 @@ impl Phone {
         })
     }
 
+    /// `worker_status` and `task_job`.
+    pub fn worker(&self) -> (&'static str, Option<String>) {
+        let lease = self.device.leases.holder(&self.device.name);
+        let task = lease.and_then(|lease| lease.principal.strip_prefix(crate::leases::TASK_PREFIX).map(String::from));
+        (self.check_online().map_or("offline", |()| if task.is_some() { "running" } else { "idle" }), task)
+    }
+
     pub async fn snapshot(&self, call: &Call) -> PhoneSnapshot {
         let glance = self.look(call, GLANCE, async |phone| {
             let (display, app) = tokio::try_join!(phone.display(), phone.focus())?;
@@ -238,14 +245,14 @@ impl Phone {
         });
         let (glance, spec, online) = (glance.await, self.spec(), self.device.status() == Status::Connected);
         let problem = self.device.problem().or(glance.as_ref().err().map(|error| error.message.clone()));
-        let (screen_state, foreground_app) = glance.unwrap_or_default();
+        let ((screen_state, foreground_app), (worker_status, task_job)) = (glance.unwrap_or_default(), self.worker());
         PhoneSnapshot {
             name: spec.name.clone(),
             serial: spec.serial.clone(),
             model: self.model.lock().clone(),
             online,
-            worker_status: if online { "idle" } else { "offline" },
-            task_job: None,
+            worker_status,
+            task_job,
             foreground_app,
             screen_state,
             labels: spec.labels.clone(),

@@ -40,6 +40,11 @@ pub struct LineState {
 }
 
 impl Uart {
+    /// Its board's power is being switched.
+    pub(crate) fn expect_restart(&self) {
+        self.console.lock().expect_restart();
+    }
+
     /// The modem lines as they are now. Reading them changes nothing, so it does not wait for the queue.
     pub async fn signals(&self) -> Signals {
         let read = |link: Option<Rc<Link>>| async move {

@@ -2,6 +2,7 @@
 
 use super::dialogue::{CTRL_C, Dialogue, tap};
 use super::{Login, Uart};
+use crate::board::{Board, Power};
 use crate::call::Call;
 use crate::console::{Console, Profile, State, fits};
 use crate::error::{Code, Result};
@@ -39,6 +40,8 @@ enum Cue {
 struct Journey<'a, 'b> {
     dialogue: &'a mut Dialogue<'b>,
     goal: State,
+    /// Its power is cycled if the port has no `reset`.
+    board: Option<Arc<Board>>,
     must_reset: bool,
     probes: usize,
     steps: Vec<&'static str>,
@@ -46,10 +49,17 @@ struct Journey<'a, 'b> {
 
 impl Uart {
     /// `goal` is `Bootloader` or `Shell`.
-    pub async fn reach(&self, call: &Arc<Call>, goal: State, reset: bool, timeout: Duration) -> Result<Reached> {
+    pub async fn reach(
+        &self,
+        call: &Arc<Call>,
+        goal: State,
+        reset: bool,
+        board: Option<Arc<Board>>,
+        timeout: Duration,
+    ) -> Result<Reached> {
         let what = format!("reach {}{}", goal.name(), if reset { " after a reset" } else { "" });
         self.converse(call, what, timeout, 0, async move |dialogue| {
-            let mut journey = Journey { dialogue, goal, must_reset: reset, probes: 0, steps: Vec::new() };
+            let mut journey = Journey { dialogue, goal, board, must_reset: reset, probes: 0, steps: Vec::new() };
             let state = journey.travel().await.map_err(|error| error.with("steps", &journey.steps))?;
             Ok(Reached { state, cursor: journey.dialogue.uart.device.journal.head(), steps: journey.steps })
         })
@@ -60,7 +70,7 @@ impl Uart {
 impl Journey<'_, '_> {
     async fn travel(&mut self) -> Result<State> {
         let crashed = self.dialogue.look(|console| console.state() == State::Crashed);
-        if (self.must_reset || crashed) && self.dialogue.uart.spec().reset.is_some() {
+        if (self.must_reset || crashed) && self.can_reset() {
             self.reset_by_wire().await?;
         }
         loop {
@@ -86,10 +96,23 @@ impl Journey<'_, '_> {
         }
     }
 
+    fn can_reset(&self) -> bool {
+        self.board.is_some() || self.dialogue.uart.spec().reset.is_some()
+    }
+
     async fn reset_by_wire(&mut self) -> Result<()> {
-        let steps = self.dialogue.uart.spec().reset.clone().unwrap_or_default();
-        let upsets = self.dialogue.look(|console| console.upsets());
-        self.dialogue.link.play(self.dialogue.ticket, steps).await?;
+        let (ticket, upsets) = (self.dialogue.ticket, self.dialogue.look(|console| console.upsets()));
+        match (self.dialogue.uart.spec().reset.clone(), &self.board) {
+            (None, Some(board)) => {
+                let call = ticket.call().child();
+                ticket.leaving(0);
+                board
+                    .power(&call, Power::Cycle)
+                    .await
+                    .inspect_err(|_| _ = (call.effect() == crate::writes::Effect::None).then(|| ticket.declined()))?;
+            }
+            (steps, _) => self.dialogue.link.play(ticket, steps.unwrap_or_default()).await?,
+        }
         self.must_reset = false;
         self.did("reset")?;
         self.await_restart(upsets).await
@@ -188,7 +211,7 @@ impl Journey<'_, '_> {
         self.probes = 0;
         let (step, command) = match profile.state {
             _ if is_goal && !self.must_reset => return Ok(Some(profile.state)),
-            _ if !is_goal && self.goal == State::Bootloader && self.dialogue.uart.spec().reset.is_some() => {
+            _ if !is_goal && self.goal == State::Bootloader && self.can_reset() => {
                 return self.reset_by_wire().await.map(|()| None);
             }
             State::Login => return self.log_in(profile).await.map(|()| None),
