@@ -118,3 +118,22 @@ fn a_token_learns_nothing_of_devices_outside_its_list() {
     }
     assert_has!(lab.data("farm_status", json!({})), {"leased": 1});
 }
+
+#[test]
+fn a_rare_word_is_found_in_long_history_however_it_is_broken_up() {
+    let (lab, board) = Lab::with_board("[audit]\nsegment_kib = 1024");
+    let filler = "nothing to see here\r\n".repeat(50_000);
+    for pieces in
+        [&[&b"a needle\r\n"[..]][..], &[b"a nee\x1b[1mdle\r\n"], &[b"a ne", b"e", b"dle\r\n"], &[b"\xff needle\r\n"]]
+    {
+        board.print(&filler);
+        for piece in pieces {
+            lab.hear(&board, piece);
+            lab.data("serial_mark", json!({"label": "ends the record"}));
+        }
+    }
+    board.print(&filler);
+    let found = lab.data("farm_search", json!({"pattern": "needle$", "context": 1}));
+    assert_has!(found, {"counts": {"dut": 4}, "with_gaps": []});
+    assert_has!(found["matches"][2], {"line": "a needle", "before": ["nothing to see here"], "after": ["nothing to see here"]});
+}

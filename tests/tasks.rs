@@ -37,6 +37,7 @@ fn a_task_that_a_crash_or_a_stop_cuts_off_is_interrupted() {
         end(&mut lab);
         lab.start();
         assert_has!(state(&lab, "soak"), {"run": 1, "state": "interrupted"});
+        assert_eq!(leased(&lab), 0);
     }
 }
 
@@ -72,4 +73,15 @@ fn a_proposal_is_only_checked_and_its_text_loads() {
     lab.configure(&(Lab::entry("dut") + config.str()));
     lab.reload();
     assert_has!(lab.data("de_list_tasks", json!({}))["tasks"][0], {"name": "new", "tools": ["serial_run"], "last_run": null});
+}
+
+#[test]
+fn an_exit_code_fails_a_task_whose_output_is_too_large_to_keep() {
+    let run =
+        |command: &str| format!("tool = 'serial_run', arguments = {{ command = '{command}', max_bytes = 1000000 }}");
+    let (lab, board) = Lab::with_board(&task("loud", "run_by = ['owner']", &run("seq 100000; false")));
+    let _shell = Shell::on(&board, "sh -i");
+    until("it shows a prompt", || lab.port("dut")["state"] == "shell");
+    let ran = lab.data("de_run_task", json!({"name": "loud", "wait_s": 60}));
+    assert!(ran["state"] == "failed" && ran["results"][0]["truncated"] == true);
 }

@@ -53,7 +53,7 @@ impl Source {
             devices: devices.as_deref().map(DeviceList::new).transpose().map_err(|error| self.error(entry, error))?,
             pattern: pattern
                 .as_deref()
-                .map(|text| line_pattern(text, false).map(|regex| (text.into(), regex)))
+                .map(|text| line_pattern(text).map(|regex| (text.into(), regex)))
                 .transpose()
                 .map_err(|error| self.error(entry, error.message))?,
             tools: tools.clone(),

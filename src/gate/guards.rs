@@ -84,7 +84,9 @@ fn payload(arguments: &Value) -> String {
 /// Returns once a call that changes its device may go on.
 pub(super) async fn pass(context: &Context, arguments: &Value) -> Result<()> {
     let (device, call, text) = (context.device(), &context.call, payload(arguments));
-    let applies = |guard: &&Guard| guard.stops(&device.name, call.tool, &text);
+    let board = context.gate.farm.directory.boards().remove(&device.name);
+    let names = || [&device.name].into_iter().chain(board.as_ref().map(|board| &board.device.name));
+    let applies = |guard: &&Guard| names().any(|name| guard.stops(name, call.tool, &text));
     let Some(guard) = context.settings.guards.iter().filter(applies).min_by_key(|guard| guard.verdict) else {
         return Ok(());
     };

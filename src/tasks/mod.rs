@@ -23,7 +23,6 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-/// After a crash, a task's devices are free again this soon.
 const LEASE_S: u64 = 30;
 const QUEUE_S: u64 = 600;
 

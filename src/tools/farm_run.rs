@@ -195,7 +195,13 @@ impl Outcomes {
                 self.bytes += size;
                 return (outcome, Vec::new());
             }
-            let mut brief = json!({"ok": outcome["ok"], "truncated": true});
+            let codes: Value = outcome["steps"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(|step| json!({"exit_code": step["exit_code"]}))
+                .collect();
+            let mut brief = json!({"ok": outcome["ok"], "truncated": true, "steps": codes});
             if let Some(error) = outcome.get("error") {
                 (brief["failed_step"], brief["error"]) =
                     (outcome["failed_step"].clone(), json!({"code": error["code"], "effect": error["effect"]}));

@@ -4,7 +4,7 @@ use super::selector::{Selector, with_members};
 use super::{Access, Arguments, Context, Definition, LONGEST_WAIT_MS, Reply, Target, number};
 use crate::config::Toolset;
 use dutbroker_actors::device::Status;
-use dutbroker_actors::directory::Handle;
+use dutbroker_actors::directory::{Handle, not_found};
 use dutbroker_actors::events::Search;
 use dutbroker_actors::expect::{Pattern, WaitSpec};
 use dutbroker_actors::{Code, Error, Result};
@@ -121,6 +121,17 @@ impl FarmWait {
             return Err(Code::DeviceNotFound
                 .because("None of them is a console, or a phone whose logcat is recorded. See farm_status."));
         }
+        let is_stray = |name: &&String| {
+            context
+                .gate
+                .farm
+                .directory
+                .get(name)
+                .is_none_or(|handle| !context.caller.may_use(&context.settings, &handle))
+        };
+        if let Some(stray) = self.after.iter().flat_map(BTreeMap::keys).find(is_stray) {
+            return Err(not_found(stray, devices.iter().map(|handle| handle.device().name.as_str()), "farm_status"));
+        }
         let start = |handle: Handle| {
             let (journal, given) =
                 (&handle.device().journal, self.after.as_ref().and_then(|after| after.get(&handle.device().name)));
@@ -213,7 +224,7 @@ pub struct FarmSearch {
 }
 
 pub fn moment(text: &str) -> Result<Timestamp> {
-    let ago = || Timestamp::now().checked_sub(text.parse::<SignedDuration>().ok()?.abs()).ok();
+    let ago = || Timestamp::now().checked_sub(text.parse::<SignedDuration>().ok()?.unsigned_abs()).ok();
     text.parse().ok().or_else(ago).ok_or_else(|| {
         Code::InvalidParam
             .because("That is no time. Write it as 2027-01-31T12:00:00Z, or as an age such as 48h or 90m.")

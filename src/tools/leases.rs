@@ -43,8 +43,14 @@ impl Acquire {
         let is_up = |handle: &Handle| handle.device().status() == Status::Connected;
         let mut devices = Vec::new();
         for handle in &selected {
-            // A board is leased whole. The name that the caller may know of goes first, for messages.
+            // A board is leased whole.
             let (name, board) = (&handle.device().name, boards.get(&handle.device().name));
+            if board.is_some_and(|board| !context.caller.may_use(&context.settings, &Handle::Board(board.clone()))) {
+                let message = format!(
+                    "{name} is part of a board, which is leased whole, and you may not use all of it. Ask the broker's owner."
+                );
+                return Err(Code::DeviceNotAllowed.because(message));
+            }
             let is_usable =
                 self.count.is_none() || (is_up(handle) && board.is_none_or(|board| board.members().iter().all(is_up)));
             if is_usable && seen.insert(board.map_or(name, |board| &board.device.name)) {

@@ -5,6 +5,7 @@ use super::selector::Selector;
 use super::{Access, Arguments, Context, Definition, Reply};
 use crate::gate::Via;
 use crate::tasks::{self, Progress, Run, TaskSpec, junit};
+use dutbroker_actors::directory::Handle;
 use dutbroker_actors::error::excerpt;
 use dutbroker_actors::{Code, Result};
 use schemars::JsonSchema;
@@ -14,11 +15,16 @@ use std::time::Duration;
 
 /// A caller with a device list knows only of tasks that name devices in it, each in full.
 fn visible(context: &Context) -> impl Iterator<Item = &TaskSpec> {
-    let is_own = |name: &String| {
-        context.gate.farm.directory.get(name).is_some_and(|handle| context.caller.may_use(&context.settings, &handle))
+    let boards = context.gate.farm.directory.boards();
+    let is_own = move |name: &String| {
+        let whole = boards
+            .get(name)
+            .map(|board| Handle::Board(board.clone()))
+            .or_else(|| context.gate.farm.directory.get(name));
+        whole.is_some_and(|handle| context.caller.may_use(&context.settings, &handle))
     };
     let is_known = move |task: &&TaskSpec| {
-        context.caller.sees_every_device() || task.devices.as_ref().is_some_and(|names| names.iter().all(is_own))
+        context.caller.sees_every_device() || task.devices.as_ref().is_some_and(|names| names.iter().all(&is_own))
     };
     context.settings.tasks.iter().filter(is_known)
 }

@@ -10,6 +10,7 @@ mod record;
 mod retention;
 mod segment;
 mod sequence;
+mod skim;
 mod store;
 mod verify;
 mod writer;
@@ -20,6 +21,7 @@ pub use checkpoint::{Checkpoint, Head};
 pub use export::{ExportFormat, export};
 pub(crate) use keeper::{Finish, Keeper};
 pub(crate) use reader::{EventReader, walk_back};
+pub(crate) use skim::Sieve;
 pub use store::{AuditSettings, Layout, Policy, Store};
 pub use verify::{Report, verify};
 

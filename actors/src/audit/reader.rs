@@ -96,7 +96,7 @@ impl EventReader {
 }
 
 /// The start of a line at or shortly before the event that holds the number after `cursor`.
-fn bisect(segment: &Segment, cursor: u64) -> io::Result<u64> {
+pub(super) fn bisect(segment: &Segment, cursor: u64) -> io::Result<u64> {
     let (mut low, mut high) = (0, segment.path.metadata()?.len());
     while cursor > segment.after_seq && high.saturating_sub(low) > NEAR {
         let middle = low.midpoint(high);

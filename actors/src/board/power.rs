@@ -104,6 +104,10 @@ impl Board {
     }
 
     async fn switch(&self, ticket: &Ticket, switch: &Switch, power: Power) -> Result<()> {
+        // A lease from before a device joined the board does not name the board.
+        for member in self.spec().members.iter().filter(|member| self.device.leases.holder(member).is_some()) {
+            self.device.leases.check(member, ticket.call())?;
+        }
         ticket.start(["power on", "power off", "power cycle"][power as usize].into(), false).await?;
         ticket.leaving(0);
         let throws =

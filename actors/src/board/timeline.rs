@@ -76,6 +76,7 @@ impl Board {
         let (share, mut entries, mut cut) = ((limit / (2 * members.len() + 1)).max(1), Vec::new(), false);
         let mut search = Search::new(r"\S", false, deadline)?;
         (search.since, search.until, search.limit) = (Some(span.0), Some(span.1), share);
+        let search = Arc::new(search);
         for journal in members.iter().map(|member| &member.device().journal).chain([&self.device.journal]) {
             let (lines, (others, more)) = (search.through(journal).await?, happenings(journal, span, share).await?);
             cut |= more || lines.unfinished || lines.count > share as u64;

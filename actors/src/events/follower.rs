@@ -84,7 +84,7 @@ impl Follower {
     }
 }
 
-async fn on_disk<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T> {
+pub(super) async fn on_disk<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T> {
     crate::blocking(DISK_DEADLINE, work).await.flatten().map_err(|error| {
         Code::AuditUnavailable
             .because(format!("Older history cannot be read: {error}. Check the disk, or read from a newer cursor."))

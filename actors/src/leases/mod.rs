@@ -88,6 +88,8 @@ impl Leases {
                 .ok_or_else(unreadable)?
                 .leases
                 .into_iter()
+                // No task outlives its broker.
+                .filter(|lease| !lease.principal.starts_with(TASK_PREFIX))
                 .for_each(|lease| drop(table.insert(Arc::unwrap_or_clone(lease))));
         }
         Ok(Arc::new(Self { table: table.into(), version: watch::Sender::new(0), saved: 0.into(), path, store }))
@@ -195,7 +197,7 @@ impl Leases {
             Code::RateLimited.because(format!("{MOST_WAITING} requests are waiting for leases. Try later."))
         })?;
         let unclaimed = Unclaimed(self, &id);
-        let granted = async { while self.get(&id).is_err() && changes.changed().await.is_ok() {} };
+        let granted = async { while self.table.lock().is_waiting(&id) && changes.changed().await.is_ok() {} };
         let _ = call.cancel.run_until_cancelled(timeout(wait, granted)).await.ok_or_else(Error::cancelled)?;
         let lease = self.get(&id).map_err(|_| self.refusal(&choices, count))?;
         self.save().await?;

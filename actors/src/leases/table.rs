@@ -54,6 +54,10 @@ impl Table {
         self.waiting.len()
     }
 
+    pub fn is_waiting(&self, id: &str) -> bool {
+        self.waiting.iter().any(|request| request.lease.id == id)
+    }
+
     pub fn ask(&mut self, request: Request) {
         self.waiting.push_back(request);
     }
