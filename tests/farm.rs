@@ -137,3 +137,18 @@ fn a_rare_word_is_found_in_long_history_however_it_is_broken_up() {
     assert_has!(found, {"counts": {"dut": 4}, "with_gaps": []});
     assert_has!(found["matches"][2], {"line": "a needle", "before": ["nothing to see here"], "after": ["nothing to see here"]});
 }
+
+#[test]
+fn a_run_reports_progress_and_its_cancellation_stops_later_steps() {
+    let (lab, [a, b]) = Lab::with_boards(["a", "b"], "");
+    lab.hear(&a, "go\n");
+    let waiting =
+        json!({"tool": "serial_expect", "arguments": {"pattern": "go", "after_seq": 0, "timeout_ms": 600_000}});
+    let run = json!({"devices": ["*"], "steps": [waiting, {"tool": "serial_send", "arguments": {"text": "x"}}]});
+    let mut client = lab.stdio(&[]);
+    let id = client.send("tools/call", json!({"name": "farm_run", "arguments": run, "_meta": {"progressToken": 1}}));
+    assert_has!(client.next()["params"], {"progress": 1.0, "total": 2.0});
+    client.say(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}}));
+    until("the run has ended", || lab.records("_broker").iter().any(|record| record["tool"] == "farm_run"));
+    assert_eq!((a.unread(), b.unread()), (b"x".into(), Vec::new()));
+}

@@ -85,3 +85,21 @@ fn an_exit_code_fails_a_task_whose_output_is_too_large_to_keep() {
     let ran = lab.data("de_run_task", json!({"name": "loud", "wait_s": 60}));
     assert!(ran["state"] == "failed" && ran["results"][0]["truncated"] == true);
 }
+
+#[test]
+fn a_phone_shows_the_task_that_holds_it() {
+    let lab = Lab::demo();
+    let waiting = task(
+        "watch",
+        "run_by = ['owner']",
+        "tool = 'de_wait_until', arguments = { condition = 'never', timeout = 600 }",
+    );
+    lab.write(
+        "state/demo.toml",
+        std::fs::read_to_string(lab.path("state/demo.toml")).unwrap() + &waiting.replace("dut", "phone-1"),
+    );
+    lab.reload();
+    lab.data("de_run_task", json!({"name": "watch"}));
+    until("it has its lease", || leased(&lab) != 0);
+    assert_has!(lab.data("de_list_devices", json!({}))["devices"][0], {"worker_status": "running", "task_job": "watch"});
+}

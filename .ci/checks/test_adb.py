@@ -46,6 +46,8 @@ def test_a_screenshot_is_540_wide_and_a_tap_lands_on_the_same_spot(rig, faults):
     broker.data("de_press_key", key="back")
     assert (len(phone.inputs("swipe")), len(phone.inputs("key"))) == (1, 1)
     broker.stop_and_verify()
+    # The test of the frame passed on the phone, so the tap took one command.
+    assert sum(log.read_text().count("input tap") for log in broker.folder.rglob("*.jsonl")) == 1
 
 
 @pytest.mark.standin

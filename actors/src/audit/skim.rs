@@ -13,7 +13,7 @@ use std::path::Path;
 
 /// One call reads no more than this.
 const STRETCH: usize = 64 << 20;
-const LONGEST_WORD: usize = 16;
+const LONGEST_WORD: usize = 48;
 const TEXT: &[u8] = br#""kind":"rx","text":""#;
 
 /// Words of which every match holds one, and that are the same in JSON as in clean text.

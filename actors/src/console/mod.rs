@@ -1,5 +1,6 @@
 //! What can be known of a console by listening to it, and what to type at it. No I/O.
 
+mod facade;
 mod faults;
 mod kernel;
 mod listener;
@@ -9,7 +10,8 @@ mod rules;
 mod tap;
 mod typed;
 
-pub(crate) use listener::{Console, TELLING_PROMPT, Transfer, garbled_share};
+pub(crate) use facade::{Console, Transfer, garbled_share};
+pub(crate) use listener::TELLING_PROMPT;
 pub(crate) use posix::{quote, split};
 pub(crate) use profile::fits;
 pub use profile::{EchoMode, IncidentRule, Profile, Sequence, State, Step};

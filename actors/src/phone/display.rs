@@ -114,7 +114,7 @@ impl Frame {
         let ((width, height), rotation) = (self.native, self.rotation);
         // With the shell's own words only, since each process costs more than the test.
         let find = "IFS='\n'; set -f; for l in $(dumpsys display); do case $l in *mOverrideDisplayInfo=DisplayInfo*) break;; esac; done";
-        format!("{find}; case $l in *\", real {width} x {height},\"*\", rotation {rotation},\"*) ;; *) false;; esac")
+        format!("{find}; case $l in *\", real {width} x {height},\"*\" rotation {rotation},\"*) ;; *) false;; esac")
     }
 
     pub fn to_native(self, Point { x, y }: Point) -> Result<(u32, u32)> {
