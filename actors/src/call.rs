@@ -40,6 +40,13 @@ impl Call {
         Self::new(Origin::clone(&self.origin), self.tool, None, self.lease.clone(), self.cancel.child_token(), None)
     }
 
+    /// Never waits: a caller who is slow to read misses it.
+    pub fn report_progress(&self, progress: usize, total: Option<usize>) {
+        if let Some(updates) = &self.updates {
+            let _ = updates.try_send(serde_json::json!({"progress": progress, "total": total}));
+        }
+    }
+
     /// A write without a key of the caller's goes by the id of its call.
     pub fn write_id(&self) -> &str {
         self.key.as_deref().unwrap_or(&self.origin.call_id)

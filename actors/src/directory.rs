@@ -72,6 +72,11 @@ impl Handle {
         }
     }
 
+    /// A board's devices. Any other has none.
+    pub fn members(&self) -> Vec<Self> {
+        if let Self::Board(board) = self { board.members() } else { Vec::new() }
+    }
+
     /// A board's is that of its first device.
     pub fn state(&self) -> &'static str {
         match self {
@@ -124,7 +129,19 @@ impl Directory {
             .collect()
     }
 
-    /// By its own name and by each member's.
+    /// The board that has this name, or a member that does.
+    pub fn board_of(&self, name: &str) -> Option<Arc<Board>> {
+        self.devices.iter().find_map(|handle| match &*handle {
+            Handle::Board(board)
+                if board.device.name == name || board.spec().members.iter().any(|member| member == name) =>
+            {
+                Some(board.clone())
+            }
+            _ => None,
+        })
+    }
+
+    /// `board_of` for every name at once.
     pub fn boards(&self) -> HashMap<String, Arc<Board>> {
         let boards = self
             .devices

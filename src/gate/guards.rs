@@ -2,8 +2,7 @@
 
 use super::DeviceList;
 use super::record::{PAYLOADS, mask_passwords};
-use crate::tools::Context;
-use base64::prelude::{BASE64_STANDARD, Engine};
+use crate::tools::{Context, decode_base64};
 use dutbroker_actors::error::excerpt;
 use dutbroker_actors::events::{Body, LinePattern};
 use dutbroker_actors::{Code, Error, Result};
@@ -70,10 +69,9 @@ impl Approvals {
 /// What a call would send, a line to each Enter.
 fn payload(arguments: &Value) -> String {
     let text = |name: &str| match arguments[name].as_str() {
-        Some(encoded) if name == "data_base64" => BASE64_STANDARD
-            .decode(encoded.split_ascii_whitespace().collect::<String>())
-            .ok()
-            .map(|bytes| String::from_utf8_lossy(&bytes).into()),
+        Some(encoded) if name == "data_base64" => {
+            decode_base64(encoded).ok().map(|bytes| String::from_utf8_lossy(&bytes).into())
+        }
         text => text.map(String::from),
     };
     let parts: Vec<String> =
@@ -84,7 +82,7 @@ fn payload(arguments: &Value) -> String {
 /// Returns once a call that changes its device may go on.
 pub(super) async fn pass(context: &Context, arguments: &Value) -> Result<()> {
     let (device, call, text) = (context.device(), &context.call, payload(arguments));
-    let board = context.gate.farm.directory.boards().remove(&device.name);
+    let board = context.gate.farm.directory.board_of(&device.name);
     let names = || [&device.name].into_iter().chain(board.as_ref().map(|board| &board.device.name));
     let applies = |guard: &&Guard| names().any(|name| guard.stops(name, call.tool, &text));
     let Some(guard) = context.settings.guards.iter().filter(applies).min_by_key(|guard| guard.verdict) else {

@@ -139,7 +139,7 @@ impl FarmRun {
 
 /// The name of the device that `tool` is called on for `handle`.
 fn part_for(tool: &Tool, handle: &Handle) -> Option<String> {
-    let members = if let Handle::Board(board) = handle { board.members() } else { Vec::new() };
+    let members = handle.members();
     [handle].into_iter().chain(&members).find(|part| tool.target.fits(part)).map(|part| part.device().name.clone())
 }
 
@@ -247,11 +247,7 @@ impl Arguments for FarmRun {
         while let Some((outcome, device)) = runs.next().await {
             (finished, failed) = (finished + 1, failed + usize::from(outcome["ok"] == false));
             outcomes.add(device, outcome);
-            context
-                .call
-                .updates
-                .as_ref()
-                .map(|updates| updates.try_send(json!({"progress": finished, "total": total})));
+            context.call.report_progress(finished, Some(total));
         }
         Reply::with(json!({"total": total, "failed": failed, "results": outcomes.results()}))
     }

@@ -27,6 +27,7 @@ pub use context::Context;
 pub use definition::{Access, Arguments, Definition, Reply, Target, Tool};
 pub use farm_run::Step;
 pub use reference::reference;
+pub use serial_io::decode_base64;
 
 use std::sync::LazyLock;
 

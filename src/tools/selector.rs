@@ -73,10 +73,7 @@ fn matching(pattern: &str, devices: &[Handle]) -> Result<Vec<usize>> {
 
 /// With each board's devices added, and still by name.
 pub fn with_members(mut devices: Vec<Handle>) -> Vec<Handle> {
-    let members: Vec<Handle> = devices
-        .iter()
-        .flat_map(|handle| if let Handle::Board(board) = handle { board.members() } else { Vec::new() })
-        .collect();
+    let members: Vec<Handle> = devices.iter().flat_map(Handle::members).collect();
     devices.extend(members);
     devices.sort_by(|a, b| a.device().name.cmp(&b.device().name));
     devices.dedup_by(|a, b| a.device().name == b.device().name);

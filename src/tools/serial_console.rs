@@ -72,7 +72,7 @@ impl Arguments for Reach {
     async fn run(self, context: Context) -> Result<Reply> {
         let goal = if let Some(Goal::Bootloader) = self.state { State::Bootloader } else { State::Shell };
         // Its power is used only by one who could call board_power, and unhindered.
-        let board = context.gate.farm.directory.boards().remove(&context.device().name).filter(|board| {
+        let board = context.gate.farm.directory.board_of(&context.device().name).filter(|board| {
             let is_guarded =
                 context.settings.guards.iter().any(|guard| guard.stops(&board.device.name, "board_power", "cycle"));
             board.spec().switch.is_some()

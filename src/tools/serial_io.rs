@@ -19,7 +19,7 @@ use tokio::time::Instant;
 const WAIT_MS: u64 = 30_000;
 const MATCH_CHARS: usize = 65_536;
 
-fn decode(data_base64: &str) -> Result<Vec<u8>> {
+pub fn decode_base64(data_base64: &str) -> Result<Vec<u8>> {
     let refuse =
         |_| Code::InvalidParam.because("`data_base64` is not base64. Use the standard alphabet, with padding.");
     BASE64_STANDARD.decode(data_base64.split_ascii_whitespace().collect::<String>()).map_err(refuse)
@@ -94,7 +94,7 @@ impl Arguments for SendBytes {
     async fn run(self, context: Context) -> Result<Reply> {
         let mut bytes = match (self.text, self.data_base64) {
             (text, None) => text.unwrap_or_default().into_bytes(),
-            (None, Some(encoded)) => decode(&encoded)?,
+            (None, Some(encoded)) => decode_base64(&encoded)?,
             _ => return Err(Code::InvalidParam.because("Give `text` or `data_base64`, not both.")),
         };
         bytes.extend(["", "\n", "\r", "\r\n"][self.line_ending as usize].bytes());
@@ -255,7 +255,7 @@ impl Arguments for Expect {
         let pattern = match (self.pattern, self.patterns, self.data_base64, self.silence_ms) {
             (Some(pattern), None, None, None) => Pattern::text(vec![pattern], self.literal, flags),
             (None, Some(patterns), None, None) => Pattern::text(patterns, self.literal, flags),
-            (None, None, Some(encoded), None) => Pattern::bytes(&decode(&encoded)?),
+            (None, None, Some(encoded), None) => Pattern::bytes(&decode_base64(&encoded)?),
             (None, None, None, Some(ms)) if self.respond.is_none() => {
                 return Reply::with(
                     context.uart().wait_for_silence(&context.call, Duration::from_millis(ms), timeout).await?,

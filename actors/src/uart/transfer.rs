@@ -8,7 +8,6 @@ use crate::error::{Code, Result};
 use crate::events::TextStream;
 use crate::text::Text;
 use crate::xmodem::{ABORT, Machine};
-use serde_json::json;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
@@ -90,12 +89,7 @@ async fn exchange(dialogue: &Dialogue<'_>, machine: &mut impl Machine, start: u6
         dialogue.link.transmit(dialogue.ticket, &dialogue.link.mask(reply.into(), false)).await?;
         if reported.elapsed() > REPORT_EVERY || machine.is_done() {
             let (progress, total) = machine.progress();
-            dialogue
-                .ticket
-                .call()
-                .updates
-                .as_ref()
-                .map(|updates| updates.try_send(json!({"progress": progress, "total": total})));
+            dialogue.ticket.call().report_progress(progress, total);
             reported = Instant::now();
         }
     }
