@@ -3,7 +3,7 @@
 use crate::config::{Config, Overrides, Source};
 use crate::export::Exports;
 use crate::gate::{Gate, OWNER, Role, Token};
-use crate::http::{self, Peer};
+use crate::http::{self, Links, Peer};
 use crate::prometheus::Prometheus;
 use crate::state_dir::{Socket, StateDir};
 use crate::tasks::Tasks;
@@ -40,7 +40,8 @@ pub struct Launch {
 pub struct Broker {
     launch: Launch,
     pub state: StateDir,
-    pub address: Option<SocketAddr>,
+    pub links: Arc<Links>,
+    owner: Token,
     gate: Arc<Gate>,
     exports: Exports,
     clients: watch::Sender<usize>,
@@ -60,6 +61,7 @@ impl Broker {
         let http = &config.settings.http;
         let listener = (http.configured || !launch.on_demand).then(|| bind(http.listen)).transpose()?;
         let address = listener.as_ref().map(TcpListener::local_addr).transpose()?;
+        let links = Arc::new(Links::to(address.map(|address| http.url(address))));
         let sockets = [bind_local(&state, Socket::Api)?, bind_local(&state, Socket::Mcp)?];
         let (owner, prometheus) =
             (Token::new(OWNER, state.owner_token()?.trim(), Role::Admin, None), Prometheus::install()?);
@@ -73,7 +75,8 @@ impl Broker {
         let mut broker = Self {
             launch,
             state,
-            address,
+            links: links.clone(),
+            owner,
             gate: gate.clone(),
             exports: Exports::default(),
             clients,
@@ -83,9 +86,14 @@ impl Broker {
         if let Err(error) = broker.exports.follow(&gate).await {
             return broker.stop().await.and(Err(error));
         }
-        broker.listen(listener, sockets, http::router(gate, owner, prometheus));
+        broker.accept_tokens();
+        broker.listen(listener, sockets, http::router(gate, links, prometheus));
         broker.note("The broker started.");
         Ok(broker)
+    }
+
+    fn accept_tokens(&self) {
+        self.gate.accept(self.gate.settings().tokens.iter().chain([&self.owner]).cloned().collect());
     }
 
     fn note(&self, label: &str) {
@@ -181,6 +189,7 @@ impl Broker {
             bail!("state_dir and http.listen change only with a restart");
         }
         self.gate.configure(config.settings);
+        self.accept_tokens();
         self.gate.farm.configure(config.farm).await?;
         self.exports.follow(&self.gate).await?;
         self.note("The config was reloaded.");

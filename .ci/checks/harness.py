@@ -13,6 +13,7 @@ import urllib.request
 from pathlib import Path
 
 BINARY = os.environ["DUTBROKER"]
+PROJECT = Path(__file__).parents[2]
 
 
 def until(what, holds, seconds=60):
@@ -47,23 +48,28 @@ class Lab(contextlib.ExitStack):
 class Broker:
     """`config` is TOML, and may go on with the [adb] table. Writes are on."""
 
-    def __init__(self, lab, config="", adb="enabled = false", env=None):
+    def __init__(self, lab, config="", adb="enabled = false", env=None, allow=()):
         self.folder = lab.folder
         self.argv = [BINARY, "--config", str(self.folder / "config.toml")]
-        own = 'state_dir = "state"\nallow_write = true\nhttp.listen = "127.0.0.1:0"\nserial.allow = []\n'
+        own = f'state_dir = "state"\nallow_write = true\nhttp.listen = "127.0.0.1:0"\nserial.allow = {list(allow)}\n'
         (self.folder / "config.toml").write_text(f"{own}[adb]\n{adb}\n{config}")
+        self.start(lab, "serve", env=env)
+
+    def start(self, lab, *words, env=None):
         log = self.folder / "broker.log"
-        self.process = lab.spawn(*self.argv, "serve", stderr=lab.enter_context(log.open("w")), env=env)
+        output = lab.enter_context(log.open("w"))
+        self.process = lab.spawn(*self.argv, *words, stdout=output, stderr=output, env=env)
 
         def address():
             assert self.process.poll() is None, log.read_text()
-            return re.search(r"http://127\.0\.0\.1:\d+(?=\.)", log.read_text())
+            return re.search(r"http://127\.0\.0\.1:\d+(?=[./])", log.read_text())
 
         self.url = until("the broker listens", address).group()
         self.token = (self.folder / "state/token").read_text().strip()
 
     def get(self, path, body=None):
-        request = urllib.request.Request(f"{self.url}/{path}", body, {"Authorization": f"Bearer {self.token}"})
+        kinds = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+        request = urllib.request.Request(f"{self.url}/{path}", body, {"Authorization": f"Bearer {self.token}", **kinds})
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=300) as response:
             return response.read().decode()
 
@@ -94,6 +100,13 @@ class Broker:
         assert self.process.wait(10) == 0
         report = self.run("audit", "verify")
         assert report.returncode == 0 and report.stdout.startswith(b"intact"), report
+
+
+class Demo(Broker):
+    def __init__(self, lab):
+        self.folder = lab.folder
+        self.argv = [BINARY, "--config", str(self.folder / "state/demo.toml")]
+        self.start(lab, "demo", "--port", "0", "--state-dir", self.folder / "state")
 
 
 def image(name):

@@ -1,5 +1,6 @@
 //! What a UART and a phone have in common. It outlives the device's actors.
 
+use crate::activity::Activity;
 use crate::audit::{Chain, Store};
 use crate::error::Code;
 use crate::events::{Body, Journal, Origin, WaitPhase};
@@ -32,6 +33,7 @@ pub struct Device {
     pub writes: Writes,
     pub ledger: Arc<Ledger>,
     pub counters: Counters,
+    pub(crate) activity: Activity,
     pub(crate) incidents: Mutex<Incidents>,
     pub(crate) waits: Waits,
     pub(crate) leases: Arc<Leases>,
@@ -49,6 +51,7 @@ impl Device {
             writes: Writes::closed(Code::DeviceOffline.because(format!("{name} is not connected yet. Call again."))),
             ledger: chain.ledger.clone(),
             counters: Counters::default(),
+            activity: Activity::default(),
             incidents: Mutex::default(),
             waits: Waits::default(),
             leases,
@@ -91,13 +94,15 @@ impl Device {
 
     /// Returns the phase in which a wait ends.
     pub(crate) fn count_wait(&self, failure: Option<&crate::Error>) -> WaitPhase {
-        if failure.is_none() { &self.counters.waits_matched } else { &self.counters.waits_failed }.add(1);
-        match failure.map(|error| error.code) {
-            None => WaitPhase::Matched,
-            Some(Code::Timeout) => WaitPhase::Timeout,
-            Some(Code::Cancelled) => WaitPhase::Cancelled,
-            Some(_) => WaitPhase::Failed,
-        }
+        let counters = &self.counters;
+        let (phase, counter) = match failure.map(|error| error.code) {
+            None => (WaitPhase::Matched, &counters.waits_matched),
+            Some(Code::Timeout) => (WaitPhase::Timeout, &counters.waits_timed_out),
+            Some(Code::Cancelled) => (WaitPhase::Cancelled, &counters.waits_failed),
+            Some(_) => (WaitPhase::Failed, &counters.waits_failed),
+        };
+        counter.add(1);
+        phase
     }
 
     pub(crate) fn offline(&self, problem: Option<&str>) -> crate::Error {
@@ -130,6 +135,11 @@ pub struct Counters {
     pub writes_ambiguous: Counter,
     pub waits_matched: Counter,
     pub waits_failed: Counter,
+    pub waits_timed_out: Counter,
+    /// Incidents that were fatal.
+    pub crashes: Counter,
+    pub captures: Counter,
+    pub capture_us: Counter,
 }
 
 impl Counters {

@@ -71,6 +71,7 @@ impl Device {
     pub(crate) fn report(&self, incident: Incident) {
         let (mut incidents, now) = (self.incidents.lock(), Timestamp::now());
         *incidents.counts.entry(incident.kind.clone()).or_default() += 1;
+        self.counters.crashes.add(incident.fatal.into());
         // In a storm of warnings all are counted, and the lines are in the log, but not each gets an event.
         if incidents.recent.len() == RECENT {
             if !incident.fatal && (0..1000).contains(&now.duration_since(incidents.recent[0].1).as_millis()) {

@@ -10,6 +10,7 @@
 //!                      └─▶ readers         by cursor
 //! ```
 
+pub mod activity;
 pub mod audit;
 pub mod board;
 pub mod call;

@@ -102,6 +102,11 @@ impl Client {
         Ok(Stream { response: self.send(request).await?, unread: Vec::new() })
     }
 
+    /// The `data` of a route under `/api` that is no tool.
+    pub async fn post(&self, route: &str) -> Result<Value> {
+        data(envelope(self.send(self.request(Method::POST, &["api", route])).await?).await?)
+    }
+
     /// The `data` of a call that must succeed.
     pub async fn data(&self, tool: &str, arguments: Value) -> Result<Value> {
         data(self.call(tool, arguments.to_string()).await?)

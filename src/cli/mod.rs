@@ -46,6 +46,8 @@ enum Command {
     Serve(serve::Serve),
     /// Speak MCP on stdin and stdout, starting a broker if none is running
     Mcp(relay::Mcp),
+    /// Print a link that signs the owner in to the web console
+    Link,
     /// Call a tool and print its answer
     Call(call::Call),
     /// List the devices
@@ -99,6 +101,10 @@ impl Cli {
             Command::Demo(demo) => demo.run(),
             Command::Serve(serve) => serve.run(source()?),
             Command::Mcp(mcp) => mcp.run(&source()?),
+            Command::Link => block_on(async {
+                let link = client()?.post("link").await?;
+                print(&format!("{}\n", link["link"].as_str().unwrap_or_default())).map(|()| ExitCode::SUCCESS)
+            }),
             Command::Call(call) => block_on(call.run(client()?)),
             Command::List(list) => block_on(list.run(client()?)),
             Command::Console(console) => block_on(console.run(client()?)),

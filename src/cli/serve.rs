@@ -18,6 +18,9 @@ pub struct Serve {
     /// Only check the config and the files that it names
     #[arg(long)]
     check: bool,
+    /// Print no link that signs in to the console, as where others can read the log
+    #[arg(long)]
+    no_link: bool,
     #[arg(long, hide = true)]
     on_demand: bool,
 }
@@ -41,8 +44,11 @@ impl Serve {
             state,
             lock,
             |broker| {
-                let http = broker.address.map(|address| format!(" and on http://{address}")).unwrap_or_default();
-                tracing::info!("Serving on the sockets in {}{http}.", broker.state.path.display());
+                let http =
+                    broker.links.address.as_ref().map(|address| format!(" and on {address}")).unwrap_or_default();
+                let link = (!self.no_link && !self.on_demand).then(|| broker.links.create()).flatten();
+                let link = link.map(|link| format!(" This link opens the console, once: {link}")).unwrap_or_default();
+                tracing::info!("Serving on the sockets in {}{http}.{link}", broker.state.path.display());
                 Ok(())
             },
         )
@@ -108,16 +114,17 @@ fn welcome(broker: &Broker, config: &Path) -> Result<String> {
     let quote = |path: &Path| shlex::try_quote(&path.to_string_lossy()).map(String::from);
     let (program, config, token) =
         (quote(&std::env::current_exe()?)?, quote(config)?, quote(&broker.state.token_path())?);
-    let address = broker.address.map(|address| address.to_string()).unwrap_or_default();
+    let (address, link) = (broker.links.address.clone().unwrap_or_default(), broker.links.create().unwrap_or_default());
     Ok(format!(
         "The demo lab is running: three simulated boards and a simulated phone, with writes on.\n\n\
+         Open the console. The link signs you in, once; `dutbroker link` prints another:\n  {link}\n\n\
          Add it to Claude Code, or give the command after `--` to any MCP client:\n  \
          claude mcp add dutbroker -- {program} --config {config} mcp\n\n\
          Try it from another terminal:\n  \
          export DUTBROKER_CONFIG={config}\n  \
          {program} list\n  \
          {program} call serial_read '{{\"port\": \"board-1\"}}'\n\n\
-         HTTP: http://{address}/ (the token is in {token})\n\
+         HTTP: {address}/ (the token is in {token})\n\
          The boards' login is root, with the password demo-pass. Ctrl-C stops the lab.\n"
     ))
 }

@@ -20,6 +20,8 @@ pub struct Config {
 
 /// What the gate and the front ends go by.
 pub struct Settings {
+    /// What answers call this broker's machine.
+    pub host: String,
     /// `None` leaves it to each local connection.
     pub allow_write: Option<bool>,
     pub allowed_serials: Option<Vec<String>>,
@@ -47,6 +49,17 @@ pub struct HttpSettings {
     pub origins: Vec<String>,
 }
 
+impl HttpSettings {
+    /// Where a browser finds a broker that listens on `bound`.
+    pub fn url(&self, bound: SocketAddr) -> String {
+        match self.hosts.first() {
+            Some(name) if self.tls_proxy => format!("https://{name}"),
+            _ if bound.ip().is_unspecified() => format!("http://localhost:{}", bound.port()),
+            _ => format!("http://{bound}"),
+        }
+    }
+}
+
 impl Source {
     pub fn resolve(&self, overrides: &Overrides) -> Result<Config, Invalid> {
         let (file, farm) = (&self.file, self.farm()?);
@@ -60,6 +73,7 @@ impl Source {
         passwords.sort();
         passwords.dedup();
         let settings = Settings {
+            host: rustix::system::uname().nodename().to_string_lossy().into(),
             allow_write: overrides.allow_write.or(file.allow_write),
             allowed_serials: overrides.allowed_serials.clone(),
             toolsets: file.toolsets.clone().unwrap_or_else(|| vec![Toolset::Serial, Toolset::Phone, Toolset::Farm]),

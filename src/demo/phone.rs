@@ -44,6 +44,9 @@ impl Phone {
         match *words {
             ["screencap"] => return Ok(self.capture()),
             ["dumpsys", "display"] => printed = self.display(),
+            ["dumpsys", "battery"] => {
+                printed = "  present: true\n  level: 87\n  scale: 100\n  temperature: 294\n".into()
+            }
             ["dumpsys", "window"] => {
                 printed = format!("  mCurrentFocus=Window{{1 u0 {}/.Main}}\n", self.apps.package())
             }

@@ -5,10 +5,11 @@ use dutbroker_actors::directory::Handle;
 use dutbroker_actors::events::ActorKind;
 use dutbroker_actors::{Code, Result};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use std::sync::Arc;
 use subtle::ConstantTimeEq;
+use tokio_util::sync::CancellationToken;
 
 /// Whoever has `state_dir/token`, or reaches a local socket.
 pub const OWNER: &str = "owner";
@@ -18,7 +19,7 @@ pub const ANONYMOUS: &str = "anonymous";
 /// Every client of an export.
 pub const RFC2217: &str = "rfc2217";
 
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd, Deserialize, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     #[default]
@@ -44,6 +45,7 @@ impl DeviceList {
     }
 }
 
+#[derive(Clone)]
 pub struct Token {
     pub name: String,
     pub digest: [u8; 32],
@@ -71,11 +73,12 @@ pub enum Via {
     Cli,
     Rfc2217,
     Task,
+    Console,
 }
 
 impl Via {
     pub fn name(self) -> &'static str {
-        ["mcp-stdio", "mcp-http", "api", "cli", "rfc2217", "task"][self as usize]
+        ["mcp-stdio", "mcp-http", "api", "cli", "rfc2217", "task", "console"][self as usize]
     }
 
     pub fn actor(self) -> ActorKind {
@@ -98,6 +101,8 @@ pub struct Caller {
     pub connection: u64,
     /// What a local connection asked for.
     pub overrides: Overrides,
+    /// Is cancelled when the token that it came with may no longer be what it was.
+    pub outdated: CancellationToken,
     devices: Option<DeviceList>,
 }
 
@@ -110,6 +115,7 @@ impl Caller {
             claim: None,
             connection: 0,
             overrides: Overrides::default(),
+            outdated: CancellationToken::new(),
             devices: None,
         }
     }
@@ -145,6 +151,16 @@ impl Caller {
         let message =
             format!("The token {} is a viewer's, and changes nothing. Ask for an operator's token.", self.principal);
         Err(Code::WriteDisabled.because(message))
+    }
+
+    pub fn check_admin(&self) -> Result<()> {
+        let refusal = || Code::DeviceNotAllowed.because("Only an admin may do that. Ask one.");
+        (self.role == Role::Admin).then_some(()).ok_or_else(refusal)
+    }
+
+    /// The broker's own log names every device and every caller.
+    pub fn may_read_broker_log(&self) -> bool {
+        self.role == Role::Admin && self.sees_every_device()
     }
 
     pub fn check_write_permission(&self, settings: &Settings) -> Result<()> {

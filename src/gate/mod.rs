@@ -7,7 +7,7 @@ mod record;
 mod target;
 
 pub use access::{ANONYMOUS, Caller, DeviceList, OWNER, RFC2217, Role, Token, Via};
-pub use guards::{Guard, Verdict};
+pub use guards::{Guard, Held, Verdict};
 
 use crate::config::Settings;
 use crate::tasks::Tasks;
@@ -70,6 +70,9 @@ pub struct Gate {
     pub tasks: Tasks,
     pub approvals: guards::Approvals,
     settings: RwLock<Arc<Settings>>,
+    /// Is cancelled and replaced whenever rights may have changed.
+    era: Mutex<CancellationToken>,
+    tokens: RwLock<Arc<Vec<Token>>>,
     running: Mutex<HashMap<String, usize>>,
     calls: TaskTracker,
     stopping: CancellationToken,
@@ -85,6 +88,8 @@ impl Gate {
             approvals: Default::default(),
             farm,
             settings: RwLock::new(settings.into()),
+            era: Mutex::default(),
+            tokens: RwLock::default(),
             running: Mutex::default(),
             calls: TaskTracker::new(),
             stopping: CancellationToken::new(),
@@ -99,6 +104,22 @@ impl Gate {
 
     pub fn configure(&self, settings: Settings) {
         *self.settings.write() = settings.into();
+        std::mem::take(&mut *self.era.lock()).cancel();
+    }
+
+    /// Every token that is good now.
+    pub fn tokens(&self) -> Arc<Vec<Token>> {
+        self.tokens.read().clone()
+    }
+
+    pub fn accept(&self, tokens: Vec<Token>) {
+        *self.tokens.write() = tokens.into();
+        std::mem::take(&mut *self.era.lock()).cancel();
+    }
+
+    /// Is cancelled by the next change to anyone's rights. What streams must then pass the gate again.
+    pub fn era(&self) -> CancellationToken {
+        self.era.lock().clone()
     }
 
     /// The tools of the enabled toolsets.
@@ -226,6 +247,8 @@ impl Gate {
         let changes = tool.needs_rights(&arguments);
         if changes {
             caller.check_operator()?;
+        } else if tool.access == Access::Administer {
+            caller.check_admin()?;
         }
         let target = self.find_target(&context, tool, &arguments).await;
         attempt.device = target.as_ref().ok().and_then(Option::as_ref).and_then(target::handle_of);
@@ -243,6 +266,7 @@ impl Gate {
         let _place = self.take_place(&caller.principal)?;
         context.handle = self.open_target(tool, target).await?;
         (attempt.device, attempt.admitted) = (context.handle.clone(), true);
+        let _listed = context.handle.as_ref().map(|handle| handle.device().list_call(&context.call));
         if let Some((handle, (key, digest))) = context.handle.as_ref().zip(context.call.ledger_key().zip(digest)) {
             match handle.device().claim(&context.call, key, digest, patience).await? {
                 Claim::Fresh(fresh) => attempt.fresh = Some(fresh),

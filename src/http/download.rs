@@ -49,7 +49,7 @@ async fn start(app: &App, caller: &Caller, device: &str, format: &str) -> Result
     let handle = farm.directory.get(device);
     let allowed = match &handle {
         Some(handle) => caller.may_use(&settings, handle),
-        None if device == BROKER => caller.role == Role::Admin && caller.sees_every_device(),
+        None if device == BROKER => caller.may_read_broker_log(),
         // Nothing says whether a device that has gone was one of the allowed phones.
         None => caller.may_name(device) && (settings.allowed_serials.is_none() || caller.role == Role::Admin),
     };

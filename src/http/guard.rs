@@ -1,7 +1,7 @@
 //! The one check of Host, Origin and token, in front of every route.
 
-use super::{App, as_json};
-use crate::config::{Auth, HttpSettings, Settings};
+use super::{App, as_json, pages, sign_in};
+use crate::config::{Auth, HttpSettings};
 use crate::gate::{ANONYMOUS, Caller, OWNER, Role, Token, Via};
 use axum::Extension;
 use axum::extract::{Request, State};
@@ -28,12 +28,9 @@ pub async fn guard(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let (settings, path) = (app.gate.settings(), request.uri().path());
+    let path = request.uri().path();
     let via = if path == "/mcp" { Via::McpHttp } else { Via::Api };
-    let admitted = match peer {
-        Peer::Owner => Ok(Some(Caller::new(OWNER, Role::Admin, Via::Cli))),
-        Peer::Network(address) => admit(&app, &settings, request.headers(), path, address, via),
-    };
+    let admitted = admit(&app, request.headers(), path, peer, via);
     let mut response = match admitted {
         Ok(caller) => {
             caller.map(|caller| request.extensions_mut().insert(Arc::new(caller)));
@@ -54,24 +51,18 @@ pub async fn guard(
 }
 
 /// `None` on a route that needs no caller.
-fn admit(
-    app: &App,
-    settings: &Settings,
-    headers: &HeaderMap,
-    path: &str,
-    peer: IpAddr,
-    via: Via,
-) -> Result<Option<Caller>, Refusal> {
+pub fn admit(app: &App, headers: &HeaderMap, path: &str, peer: Peer, via: Via) -> Result<Option<Caller>, Refusal> {
+    let Peer::Network(peer) = peer else { return Ok(Some(Caller::new(OWNER, Role::Admin, Via::Cli))) };
+    let (settings, tokens) = (app.gate.settings(), app.gate.tokens());
     let http = &settings.http;
     check_site(http, headers)?;
     // Behind a proxy, every request comes from loopback.
     let local = peer.to_canonical().is_loopback() && !http.tls_proxy;
-    if matches!(path, "/" | "/healthz") || (path == "/metrics" && local) {
+    if pages::is_page(path) || matches!(path, "/healthz" | "/api/sign-in") || (path == "/metrics" && local) {
         return Ok(None);
     }
-    let bearer = text(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-    let secret = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, secret)| secret.trim());
-    let caller = match secret.and_then(|secret| Token::find(settings.tokens.iter().chain([&app.owner]), secret)) {
+    let find = |secret| Token::find(tokens.iter(), secret).or_else(|| sign_in::honour(tokens.iter(), secret));
+    let mut caller = match secret(headers).and_then(find) {
         Some(token) => Caller::with_token(token, via),
         None if http.auth == Auth::None && local => Caller::new(ANONYMOUS, Role::Operator, via),
         None => {
@@ -79,10 +70,22 @@ fn admit(
             return Err((StatusCode::UNAUTHORIZED, message));
         }
     };
+    caller.outdated = app.gate.era();
     match path == "/metrics" && !caller.sees_every_device() {
         true => Err((StatusCode::FORBIDDEN, "Metrics name every device. Use a token that has no device list.")),
         false => Ok(Some(caller)),
     }
+}
+
+/// A page cannot set a WebSocket's headers, so it offers its pass as a protocol.
+fn secret(headers: &HeaderMap) -> Option<&str> {
+    let bearer = text(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
+    let offered = || text(headers, header::SEC_WEBSOCKET_PROTOCOL)?.rsplit(',').next();
+    bearer
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, secret)| secret)
+        .or_else(offered)
+        .map(str::trim)
 }
 
 fn text(headers: &HeaderMap, name: header::HeaderName) -> Option<&str> {

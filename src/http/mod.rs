@@ -2,10 +2,14 @@
 
 mod download;
 mod guard;
+mod pages;
+mod sign_in;
+mod socket;
 
 pub use guard::Peer;
+pub use sign_in::Links;
 
-use crate::gate::{Answer, Caller, Gate, LARGEST_REQUEST, Token};
+use crate::gate::{Answer, Caller, Gate, LARGEST_REQUEST};
 use crate::mcp::Endpoint;
 use crate::prometheus::Prometheus;
 use axum::body::{Body, Bytes};
@@ -32,24 +36,31 @@ use tokio::io::{AsyncRead, AsyncWrite};
 const HEADER_DEADLINE: Duration = Duration::from_secs(120);
 const BODY_DEADLINE: Duration = Duration::from_secs(10);
 pub const NDJSON: &str = "application/x-ndjson";
-const INDEX: &str = "dutbroker\n\n/mcp              MCP, Streamable HTTP\n/api/tools/NAME   POST the arguments as JSON\n\
-                     /metrics          Prometheus\n/healthz\n";
+
+/// A connection counts as open while one of these is held, as it is by a WebSocket.
+#[derive(Clone)]
+struct Open {
+    _held: tokio::sync::mpsc::Sender<()>,
+}
 
 pub struct App {
     gate: Arc<Gate>,
-    owner: Token,
+    links: Arc<Links>,
     mcp: Endpoint,
     prometheus: Prometheus,
 }
 
-pub fn router(gate: Arc<Gate>, owner: Token, prometheus: Prometheus) -> Router {
-    let app = Arc::new(App { mcp: Endpoint::new(gate.clone()), gate, owner, prometheus });
-    Router::new()
-        .route("/", get(INDEX))
+pub fn router(gate: Arc<Gate>, links: Arc<Links>, prometheus: Prometheus) -> Router {
+    let app = Arc::new(App { mcp: Endpoint::new(gate.clone()), gate, links, prometheus });
+    pages::routes()
         .route("/healthz", get(async || as_json(StatusCode::OK, &json!({"ok": true}))))
         .route("/metrics", get(metrics))
         .route("/mcp", any(mcp))
         .route("/api/tools", get(list_tools))
+        .route("/api/sign-in", post(sign_in::sign_in))
+        .route("/api/whoami", get(sign_in::whoami))
+        .route("/api/link", post(sign_in::link))
+        .route(socket::PATH, get(socket::upgrade))
         .route("/api/tools/{name}", post(call_tool))
         .route("/api/audit/{device}", get(download::audit))
         .layer(middleware::from_fn_with_state(app.clone(), guard::guard))
@@ -61,14 +72,16 @@ pub async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     peer: Peer,
 ) {
-    let routes = TowerToHyperService::new(router);
+    let (routes, (held, mut released)) = (TowerToHyperService::new(router), tokio::sync::mpsc::channel(1));
     let service = service_fn(move |mut request: hyper::Request<_>| {
         request.extensions_mut().insert(peer);
+        request.extensions_mut().insert(Open { _held: held.clone() });
         routes.call(request)
     });
     let mut server = hyper::server::conn::http1::Builder::new();
     server.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(64 << 10);
     let _ = server.serve_connection(TokioIo::new(stream), service).with_upgrades().await;
+    released.recv().await;
 }
 
 fn as_json(status: StatusCode, body: &Value) -> Response {

@@ -131,13 +131,10 @@ impl ServerHandler for Handler {
 
     /// It ends at a reload, which may have taken the caller's rights away.
     async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
-        let (uris, settings) =
-            (context.accepted().resource_subscriptions.clone().unwrap_or_default(), self.gate.settings());
+        let (uris, era) = (context.accepted().resource_subscriptions.clone().unwrap_or_default(), self.gate.era());
         let mut watch = Watch::new(self.gate.clone(), self.caller(context.request_context())?, uris);
         let telling = async {
-            while Arc::ptr_eq(&settings, &self.gate.settings())
-                && self.connection.as_ref().is_none_or(|(_, gone)| !gone.is_cancelled())
-            {
+            while !era.is_cancelled() && self.connection.as_ref().is_none_or(|(_, gone)| !gone.is_cancelled()) {
                 for uri in watch.next().await {
                     context.sink().notify_resource_updated(uri).await.ok()?;
                 }

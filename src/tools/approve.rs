@@ -1,8 +1,7 @@
 //! Answering calls that a guard holds. It is in no toolset, so no model can approve its own.
 
-use super::farm_see::farm_tool;
-use super::{Access, Arguments, Context, Definition, Reply};
-use crate::gate::Role;
+use super::{Access, Arguments, Context, Definition, Reply, Target};
+use crate::gate::Held;
 use dutbroker_actors::{Code, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -16,29 +15,31 @@ pub struct Approve {
     deny: bool,
 }
 
+/// The held calls that the caller could answer.
+pub fn pending(context: &Context) -> Vec<Held> {
+    let caller = &context.caller;
+    let mut held = if caller.check_admin().is_ok() { context.gate.approvals.pending() } else { Vec::new() };
+    held.retain(|held| caller.may_name(&held.device));
+    held
+}
+
 impl Arguments for Approve {
-    const TOOL: Definition = Definition {
-        toolsets: &[],
-        ..farm_tool("approve", Access::Note, "Approve or deny a held call, and list those that are `pending`.")
-    };
+    const TOOL: Definition = Definition::for_people(
+        "approve",
+        Target::None,
+        Access::Administer,
+        "Approve or deny a held call, and list those that are `pending`.",
+    );
 
     async fn run(self, context: Context) -> Result<Reply> {
-        let (approvals, caller) = (&context.gate.approvals, &context.caller);
-        let pending =
-            || approvals.pending().into_iter().filter(|held| caller.may_name(&held.device)).collect::<Vec<_>>();
-        match self.id {
-            _ if caller.role < Role::Admin => {
-                Err(Code::DeviceNotAllowed.because("Only an admin approves calls. Ask one."))
-            }
-            Some(id)
-                if !(pending().iter().any(|held| held.id == id)
-                    && approvals.answer(&id, !self.deny, &caller.principal)) =>
-            {
-                Err(Code::InvalidParam.because(
-                    "No such call is waiting; it may have timed out. `dutbroker approve` lists those that are.",
-                ))
-            }
-            _ => Reply::with(json!({"pending": pending()})),
+        let answer = |id: &String| {
+            pending(&context).iter().any(|held| held.id == *id)
+                && context.gate.approvals.answer(id, !self.deny, &context.caller.principal)
+        };
+        match self.id.as_ref().is_none_or(answer) {
+            true => Reply::with(json!({"pending": pending(&context)})),
+            false => Err(Code::InvalidParam
+                .because("No such call is waiting; it may have timed out. `dutbroker approve` lists those that are.")),
         }
     }
 }

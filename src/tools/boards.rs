@@ -1,6 +1,6 @@
 //! A board's power and history.
 
-use super::farm_see::{farm_tool, moment};
+use super::farm_search::moment;
 use super::{Access, Arguments, Context, Definition, Reply, Target, number};
 use dutbroker_actors::board::{Power, boots};
 use dutbroker_actors::directory::Handle;
@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 const READ_DEADLINE: Duration = Duration::from_secs(60);
 
 const fn board_tool(name: &'static str, access: Access, description: &'static str) -> Definition {
-    Definition { target: Target::Board, ..farm_tool(name, access, description) }
+    Definition { target: Target::Board, ..Definition::of_farm(name, access, description) }
 }
 
 async fn from_history<T>(context: &Context, reading: impl Future<Output = Result<T>>) -> Result<T> {

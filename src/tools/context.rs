@@ -20,8 +20,12 @@ pub struct Context {
 }
 
 impl Context {
+    pub fn handle(&self) -> &Handle {
+        self.handle.as_ref().expect(FOUND_BY_GATE)
+    }
+
     pub fn device(&self) -> &Arc<Device> {
-        self.handle.as_ref().expect(FOUND_BY_GATE).device()
+        self.handle().device()
     }
 
     pub fn uart(&self) -> &Arc<Uart> {

@@ -27,6 +27,17 @@ pub struct Definition {
     pub description: &'static str,
 }
 
+impl Definition {
+    pub const fn of_farm(name: &'static str, access: Access, description: &'static str) -> Self {
+        Self { name, toolsets: &[Toolset::Farm], target: Target::None, access, description }
+    }
+
+    /// For the command line and the web console. It is in no toolset, so no model sees it.
+    pub const fn for_people(name: &'static str, target: Target, access: Access, description: &'static str) -> Self {
+        Self { name, toolsets: &[], target, access, description }
+    }
+}
+
 /// The kind of device that a tool names. The gate finds it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Target {
@@ -81,6 +92,8 @@ pub enum Access {
     Launch,
     /// Makes other calls, each of which passes the gate.
     Delegate,
+    /// Needs the admin role, and leaves devices alone.
+    Administer,
 }
 
 impl Access {

@@ -1,6 +1,5 @@
 //! Runs the same calls on many devices, and folds the outcomes that are alike.
 
-use super::farm_see::farm_tool;
 use super::selector::Selector;
 use super::{Access, Arguments, Context, Definition, Reply, Tool, number};
 use crate::gate::Answer;
@@ -229,7 +228,7 @@ impl Outcomes {
 }
 
 impl Arguments for FarmRun {
-    const TOOL: Definition = farm_tool(
+    const TOOL: Definition = Definition::of_farm(
         "farm_run",
         Access::Delegate,
         "Run tool calls in order on each of many devices at once. An error stops only that device. Devices with the same \

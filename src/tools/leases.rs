@@ -1,6 +1,5 @@
 //! Taking, renewing and ending leases.
 
-use super::farm_see::farm_tool;
 use super::selector::Selector;
 use super::{Access, Arguments, Context, Definition, Reply};
 use crate::gate::Role;
@@ -69,7 +68,7 @@ impl Acquire {
 }
 
 impl Arguments for Acquire {
-    const TOOL: Definition = farm_tool(
+    const TOOL: Definition = Definition::of_farm(
         "lease_acquire",
         Access::Arrange,
         "Reserve devices, all or none, so that nobody else changes them. Pass the returned `lease` to every call that \
@@ -107,8 +106,11 @@ pub struct Release {
 }
 
 impl Arguments for Release {
-    const TOOL: Definition =
-        farm_tool("lease_release", Access::Arrange, "End a lease. Its writes that are still queued are refused.");
+    const TOOL: Definition = Definition::of_farm(
+        "lease_release",
+        Access::Arrange,
+        "End a lease. Its writes that are still queued are refused.",
+    );
 
     async fn run(self, context: Context) -> Result<Reply> {
         let (leases, caller) = (&context.gate.farm.leases, &context.caller);

@@ -1,11 +1,14 @@
 //! The one table of tools. To add one, write its arguments, implement `Arguments`, and name it in `all`.
 
 mod approve;
+mod audit;
 mod boards;
 mod context;
 mod definition;
 mod farm_run;
-mod farm_see;
+mod farm_search;
+mod farm_status;
+mod farm_wait;
 mod leases;
 mod phone_control;
 mod phone_logcat;
@@ -21,6 +24,7 @@ mod serial_ports;
 mod serial_transfer;
 mod streams;
 mod tasks;
+mod watch;
 mod writes;
 
 pub use context::Context;
@@ -83,12 +87,12 @@ pub fn all() -> &'static [Tool] {
             Tool::of::<phone_control::InstallApp>(),
             Tool::of::<phone_control::Wake>(),
             Tool::of::<phone_control::Sleep>(),
-            Tool::of::<farm_see::FarmStatus>(),
+            Tool::of::<farm_status::FarmStatus>(),
             Tool::of::<leases::Acquire>(),
             Tool::of::<leases::Release>(),
             Tool::of::<farm_run::FarmRun>(),
-            Tool::of::<farm_see::FarmWait>(),
-            Tool::of::<farm_see::FarmSearch>(),
+            Tool::of::<farm_wait::FarmWait>(),
+            Tool::of::<farm_search::FarmSearch>(),
             Tool::of::<boards::BoardPower>(),
             Tool::of::<boards::Timeline>(),
             Tool::of::<boards::Boots>(),
@@ -99,6 +103,13 @@ pub fn all() -> &'static [Tool] {
             Tool::of::<approve::Approve>(),
             Tool::of::<streams::Follow>(),
             Tool::of::<streams::Lend>(),
+            Tool::of::<watch::WatchFarm>(),
+            Tool::of::<watch::WatchDevice>(),
+            Tool::of::<watch::WatchScreen>(),
+            Tool::of::<watch::AnswerQuery>(),
+            Tool::of::<audit::ReadAudit>(),
+            Tool::of::<audit::Verdict>(),
+            Tool::of::<audit::Verify>(),
         ]
     });
     &TABLE

@@ -11,7 +11,7 @@ pub fn reference() -> String {
 
 fn section(tool: &Tool) -> String {
     let access = match tool.access {
-        _ if tool.name == "approve" => "An admin.".into(),
+        Access::Administer => "An admin.".into(),
         Access::Read | Access::Note => "Any role.".into(),
         Access::ChangeWith(name) => format!("Any role; with `{name}`, an operator with write permission."),
         Access::Open => "An operator, with write permission unless the port is already open.".into(),

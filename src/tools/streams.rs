@@ -10,12 +10,23 @@ use dutbroker_actors::{Code, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
-use std::sync::Arc;
+
 use std::time::Duration;
 
-fn updates(context: &Context) -> Result<&Updates> {
+pub fn updates(context: &Context) -> Result<&Updates> {
     let refusal = || Code::InvalidParam.because("This call streams. Ask for it with `Accept: application/x-ndjson`.");
     context.call.updates.as_ref().ok_or_else(refusal)
+}
+
+/// Runs a stream for an hour, or until it is cancelled or its caller's rights may have changed.
+pub async fn for_a_while(context: &Context, stream: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::select! {
+        biased;
+        () = context.call.cancel.cancelled() => Ok(()),
+        () = context.caller.outdated.cancelled() => Ok(()),
+        () = context.gate.era().cancelled_owned() => Ok(()),
+        ended = tokio::time::timeout(Duration::from_millis(LONGEST_WAIT_MS), stream) => ended.unwrap_or(Ok(())),
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -47,8 +58,7 @@ impl Arguments for Follow {
         };
         let (mut cursor, mut told) = (start, None);
         let following = async {
-            // A reload may have taken the caller's rights away, and calling again passes the gate.
-            while Arc::ptr_eq(&context.settings, &context.gate.settings()) {
+            loop {
                 let mut text = Text::default();
                 stream.extend(&mut text).await?;
                 let (status, truncated) = (device.status(), stream.follower.lost_after(cursor));
@@ -58,12 +68,8 @@ impl Arguments for Follow {
                 cursor = stream.cursor();
                 stream.follower.ready().await;
             }
-            Ok(())
         };
-        let hour = Duration::from_millis(LONGEST_WAIT_MS);
-        let ended: Option<Result<()>> =
-            context.call.cancel.run_until_cancelled(tokio::time::timeout(hour, following)).await.and_then(Result::ok);
-        ended.transpose()?;
+        for_a_while(&context, following).await?;
         Reply::with(json!({"cursor": cursor}))
     }
 }

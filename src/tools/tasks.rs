@@ -1,6 +1,5 @@
 //! Listing, running and proposing tasks.
 
-use super::farm_see::farm_tool;
 use super::selector::Selector;
 use super::{Access, Arguments, Context, Definition, Reply};
 use crate::gate::Via;
@@ -62,7 +61,8 @@ async fn await_end(context: &Context, progress: Option<Progress>, wait_s: Option
 pub struct ListTasks {}
 
 impl Arguments for ListTasks {
-    const TOOL: Definition = farm_tool("de_list_tasks", Access::Read, "The configured tasks, each with its last run.");
+    const TOOL: Definition =
+        Definition::of_farm("de_list_tasks", Access::Read, "The configured tasks, each with its last run.");
 
     async fn run(self, context: Context) -> Result<Reply> {
         let mut listed = Vec::new();
@@ -94,8 +94,11 @@ pub struct GetTaskState {
 }
 
 impl Arguments for GetTaskState {
-    const TOOL: Definition =
-        farm_tool("de_get_task_state", Access::Read, "A task's run, with its results as farm_run gives them.");
+    const TOOL: Definition = Definition::of_farm(
+        "de_get_task_state",
+        Access::Read,
+        "A task's run, with its results as farm_run gives them.",
+    );
 
     async fn run(self, context: Context) -> Result<Reply> {
         let name = &find(&context, &self.name)?.name;
@@ -124,7 +127,7 @@ pub struct RunTask {
 }
 
 impl Arguments for RunTask {
-    const TOOL: Definition = farm_tool(
+    const TOOL: Definition = Definition::of_farm(
         "de_run_task",
         Access::Launch,
         "Start a configured task. It leases its devices, and goes on after this call.",
@@ -160,7 +163,7 @@ impl Arguments for RunTask {
 pub struct SubmitTask(TaskSpec);
 
 impl Arguments for SubmitTask {
-    const TOOL: Definition = farm_tool(
+    const TOOL: Definition = Definition::of_farm(
         "de_submit_task",
         Access::Read,
         "Check a proposed task, and get the config text for a person to add. Nothing is saved or run.",

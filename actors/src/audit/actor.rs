@@ -39,7 +39,7 @@ impl AuditActor {
         writer.append(&batch.events)?;
         let recorded = self.writer.insert(writer).recorded();
         saved?;
-        self.chain.journal.written(recorded, batch.request);
+        self.chain.journal.written(recorded, &batch);
         Ok(batch.request.is_some())
     }
 

@@ -79,6 +79,8 @@ impl Layout {
 
 pub struct Store {
     pub layout: Layout,
+    /// Bytes of records, in this run.
+    pub written: crate::device::Counter,
     pub(super) key: SigningKey,
     pub(super) sequence: Mutex<Sequence>,
     /// The heads in the saved checkpoint.
@@ -107,6 +109,7 @@ impl Store {
         let sequence = Sequence::open(&layout.0.join("sequence.json"))?;
         Ok(Arc::new(Self {
             floor: sequence.floor(),
+            written: Default::default(),
             sequence: Mutex::new(sequence),
             signed: Mutex::new(signed),
             settings: RwLock::new(settings),

@@ -89,6 +89,7 @@ impl Writer {
         let (head, mut lines) = (&mut self.tail.head, Vec::with_capacity(8 << 10));
         let hash = records.iter().try_fold(head.hash, |hash, record| hash.append(record, &mut lines))?;
         (&**file).write_all(&lines)?;
+        self.store.written.add(lines.len());
         (head.hash, head.seq, head.offset) = (hash, seq, head.offset + lines.len() as u64);
         self.chain.advance(head, file);
         Ok(())

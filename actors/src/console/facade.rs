@@ -57,7 +57,9 @@ impl Console {
         let old = std::mem::replace(self, fresh);
         // The board may well be waiting for its password still, and to mask one line too many does no harm.
         self.listener.password_is_due = old.asks_for_password();
-        (self.recent, self.listener.faults.upsets) = (old.recent, old.listener.faults.upsets);
+        let (faults, past) = (&mut self.listener.faults, &old.listener.faults);
+        (faults.upsets, faults.boots, faults.boot_time) = (past.upsets, past.boots, past.boot_time);
+        self.recent = old.recent;
     }
 
     /// `seq` is the number of the first of `bytes`.
@@ -158,6 +160,15 @@ impl Console {
     /// Unlike `state`, it takes no line for a prompt that has not stayed.
     pub fn settled_state(&self) -> State {
         self.listener.faults.state
+    }
+
+    pub fn boot_time(&self) -> Option<std::time::Duration> {
+        self.listener.faults.boot_time
+    }
+
+    /// For a console that has been played what an earlier run heard.
+    pub fn forget_boots(&mut self) {
+        (self.listener.faults.boots, self.listener.faults.boot_time) = (0, None);
     }
 
     pub fn boots(&self) -> u64 {

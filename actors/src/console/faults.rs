@@ -45,6 +45,9 @@ pub struct Faults {
     /// How many times the board has started or crashed.
     pub upsets: u64,
     pub boots: u64,
+    /// From the first banner of the last boot that came to a prompt, to that prompt.
+    pub boot_time: Option<Duration>,
+    booting_since: Option<Instant>,
     in_doubt: Vec<Finding>,
     patience: Duration,
     banners: Vec<(usize, usize)>,
@@ -156,6 +159,7 @@ impl Faults {
     fn begin_boot(&mut self, incident: Incident, now: Instant) {
         self.banners.clear();
         self.boots += 1;
+        self.booting_since = Some(now);
         if self.state == State::Unknown || self.restart_asked > Some(now) {
             return self.unasked_boots.clear();
         }
@@ -175,6 +179,10 @@ impl Faults {
         match state == self.state || self.state == State::Unknown {
             true => self.in_doubt.clear(),
             false => self.confirm_all(now),
+        }
+        // Time spent at a bootloader's prompt is nobody's boot time.
+        if let Some(since) = self.booting_since.take().filter(|_| state != State::Bootloader) {
+            self.boot_time = Some(now - since);
         }
         self.state = state;
         self.unasked_boots.clear();

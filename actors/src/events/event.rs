@@ -73,6 +73,25 @@ pub enum Body {
     },
 }
 
+impl Body {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Rx(_) => "rx",
+            Self::Tx(_) => "tx",
+            Self::Write(_) => "write",
+            Self::Expect { .. } => "expect",
+            Self::State { .. } => "state",
+            Self::Marker { .. } => "marker",
+            Self::Incident(_) => "incident",
+            Self::Call(_) => "call",
+            Self::Error { .. } => "error",
+            Self::Gap { .. } => "gap",
+            Self::Checkpoint { .. } => "checkpoint",
+            Self::Pruned { .. } => "pruned",
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WaitPhase {

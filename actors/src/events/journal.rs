@@ -37,6 +37,7 @@ struct State {
     flush_requests: u64,
     /// Since when the audit has had work and made no progress.
     waiting_since: Option<Instant>,
+    gaps: u64,
 }
 
 /// What the audit actor takes to write in one go.
@@ -53,7 +54,7 @@ impl Journal {
             name: name.into(),
             folder,
             origin: resume.origin,
-            state: Mutex::new(State { ring, flush_requests: 0, waiting_since: None }),
+            state: Mutex::new(State { ring, flush_requests: 0, waiting_since: None, gaps: 0 }),
             appended: Notify::new(),
             dirty: Notify::new(),
             hurry: Notify::new(),
@@ -72,6 +73,21 @@ impl Journal {
     /// The newest number in use.
     pub fn head(&self) -> u64 {
         self.ring(Ring::head)
+    }
+
+    /// How long ago the last byte of this run came.
+    pub fn silence(&self) -> Option<Duration> {
+        self.ring(|ring| ring.received_us).map(|last| Duration::from_micros(monotonic_us().saturating_sub(last)))
+    }
+
+    /// How long the audit has had work and made no progress.
+    pub fn lag(&self) -> Duration {
+        self.state.lock().waiting_since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    /// How many gaps this run has recorded.
+    pub fn gaps(&self) -> u64 {
+        self.state.lock().gaps
     }
 
     /// `session_id` and `connection_epoch`.
@@ -161,7 +177,7 @@ impl Journal {
 
     /// Why events are not reaching the disk, if they are not.
     pub fn audit_problem(&self) -> Option<String> {
-        let stalled = self.state.lock().waiting_since.is_some_and(|since| since.elapsed() > PATIENCE);
+        let stalled = self.lag() > PATIENCE;
         self.flushed.borrow().1.clone().or_else(|| stalled.then(|| "the disk is not answering".into()))
     }
 
@@ -197,8 +213,9 @@ impl Journal {
         Batch { events, request: whole.then_some(state.flush_requests) }
     }
 
-    pub(crate) fn written(&self, recorded: u64, request: Option<u64>) {
+    pub(crate) fn written(&self, recorded: u64, Batch { events, request }: &Batch) {
         let mut state = self.state.lock();
+        state.gaps += u64::from(events.first().is_some_and(|first| first.gap_end().is_some()));
         state.ring.mark_written(recorded);
         state.waiting_since = (state.ring.backlog() > 0).then(Instant::now);
         drop(state);

@@ -38,6 +38,8 @@ pub struct Ring {
     written: u64,
     head: u64,
     pub session_id: Arc<str>,
+    /// When the last byte came.
+    pub received_us: Option<u64>,
     pub connection_epoch: u32,
 }
 
@@ -59,6 +61,7 @@ impl Ring {
             head,
             session_id,
             connection_epoch: 0,
+            received_us: None,
         }
     }
 
@@ -106,6 +109,7 @@ impl Ring {
         }
         self.open_bytes.extend_from_slice(bytes);
         self.head += bytes.len() as u64;
+        self.received_us = Some(mono_us);
         self.head
     }
 

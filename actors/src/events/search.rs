@@ -69,13 +69,7 @@ fn last_lines(text: &[u8], count: usize) -> usize {
 
 /// A cursor that is not after `time`, and not long before it.
 pub(crate) async fn cursor_before(journal: &Arc<Journal>, time: Timestamp) -> Result<u64> {
-    let (mut low, mut high) = (journal.origin, journal.head());
-    while high.saturating_sub(low) > MOST_HELD as u64 {
-        let middle = low.midpoint(high);
-        let page = Follower::new(journal, Scope::Heard, middle).next_page().await?.unwrap_or_default();
-        *if page.first().is_some_and(|first| first.time < time) { &mut low } else { &mut high } = middle;
-    }
-    Ok(low)
+    Ok(super::history::bracket(journal, Scope::Heard, time, MOST_HELD as u64).await?.0)
 }
 
 /// One device's search, between two pages.

@@ -13,6 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -34,12 +35,21 @@ struct Saved {
     leases: Vec<Arc<Lease>>,
 }
 
+/// Of one device, in this run.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub leases: u64,
+    /// By those who then got it.
+    pub waited: Duration,
+}
+
 pub struct Leases {
     table: Mutex<Table>,
     /// Counts the table's changes.
     version: watch::Sender<u64>,
     /// The version that is in the file.
     saved: Mutex<u64>,
+    usage: Mutex<HashMap<String, Usage>>,
     path: PathBuf,
     store: Arc<Store>,
 }
@@ -92,7 +102,14 @@ impl Leases {
                 .filter(|lease| !lease.principal.starts_with(TASK_PREFIX))
                 .for_each(|lease| drop(table.insert(Arc::unwrap_or_clone(lease))));
         }
-        Ok(Arc::new(Self { table: table.into(), version: watch::Sender::new(0), saved: 0.into(), path, store }))
+        Ok(Arc::new(Self {
+            table: table.into(),
+            version: watch::Sender::new(0),
+            saved: 0.into(),
+            usage: Mutex::default(),
+            path,
+            store,
+        }))
     }
 
     /// Ends leases on time, and saves changes that no call is waiting for.
@@ -158,6 +175,15 @@ impl Leases {
         self.table.lock().get(id, Timestamp::now()).cloned().ok_or_else(over)
     }
 
+    pub fn usage(&self, device: &str) -> Usage {
+        self.usage.lock().get(device).copied().unwrap_or_default()
+    }
+
+    /// How many requests are queued.
+    pub fn waiting(&self) -> usize {
+        self.table.lock().waiting()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.table.lock().all().next().is_none()
     }
@@ -196,7 +222,7 @@ impl Leases {
         .ok_or_else(|| {
             Code::RateLimited.because(format!("{MOST_WAITING} requests are waiting for leases. Try later."))
         })?;
-        let unclaimed = Unclaimed(self, &id);
+        let (unclaimed, asked) = (Unclaimed(self, &id), std::time::Instant::now());
         let granted = async { while self.table.lock().is_waiting(&id) && changes.changed().await.is_ok() {} };
         let _ = call.cancel.run_until_cancelled(timeout(wait, granted)).await.ok_or_else(Error::cancelled)?;
         let lease = self.get(&id).map_err(|_| self.refusal(&choices, count))?;
@@ -205,6 +231,11 @@ impl Leases {
             return Err(Error::cancelled());
         }
         std::mem::forget(unclaimed);
+        for device in &lease.devices {
+            let mut usages = self.usage.lock();
+            let usage = usages.entry(device.clone()).or_default();
+            *usage = Usage { leases: usage.leases + 1, waited: usage.waited + asked.elapsed() };
+        }
         Ok((handle, lease))
     }
 

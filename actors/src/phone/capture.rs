@@ -58,7 +58,11 @@ impl Phone {
             }
             *last = Some(Instant::now());
             drop(last);
-            self.capture_now().await
+            let (began, counters) = (Instant::now(), &self.device.counters);
+            let capture = self.capture_now().await?;
+            counters.captures.add(1);
+            counters.capture_us.add(began.elapsed().as_micros() as usize);
+            Ok(capture)
         };
         self.captures.get(self.era(), paced).await
     }

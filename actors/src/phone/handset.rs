@@ -62,6 +62,7 @@ pub struct Phone {
     pub(super) compressed: AtomicBool,
     pub(super) foldable: AtomicBool,
     pub(super) agent: Agent,
+    pub(super) battery: Mutex<super::battery::Gauge>,
     pub(super) captures: Shared<Capture>,
     pub(super) last_capture: tokio::sync::Mutex<Option<Instant>>,
     pub(super) trees: Trees,
@@ -101,6 +102,7 @@ impl Phone {
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             agent: Agent::default(),
+            battery: Mutex::default(),
             captures: Shared::default(),
             last_capture: Default::default(),
             trees: Trees::default(),

@@ -77,6 +77,7 @@ impl Phone {
             });
             link.position = Position::Boot;
         }
+        self.read_battery().await;
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ mod agent;
 mod aim;
 mod annotate;
 mod apps;
+mod battery;
 mod capture;
 mod display;
 mod find;

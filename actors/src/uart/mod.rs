@@ -10,6 +10,7 @@ mod lend;
 mod link;
 mod nap;
 mod port;
+mod query;
 mod reach;
 mod run;
 mod script;

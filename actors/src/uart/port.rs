@@ -18,7 +18,7 @@ use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 /// Receiving at this share of the line's rate, for a whole wait, is a flood.
@@ -33,6 +33,8 @@ pub struct Uart {
     pub(super) session: Mutex<Session>,
     pub(super) habits: Mutex<Habits>,
     has_recalled: AtomicBool,
+    /// The number of the last terminal query that was answered.
+    pub(super) answered: AtomicU64,
     spec: RwLock<Arc<UartSpec>>,
 }
 
@@ -93,6 +95,7 @@ impl Uart {
             session,
             habits: Mutex::default(),
             has_recalled: AtomicBool::new(false),
+            answered: AtomicU64::new(0),
             spec: RwLock::new(spec.into()),
         };
         uart.describe();
@@ -146,6 +149,12 @@ impl Uart {
         if self.device.status() == Status::Connected { self.console.lock().state() } else { State::Unknown }
     }
 
+    /// How many boots were heard, and how long the last whole one took.
+    pub fn boots(&self) -> (u64, Option<Duration>) {
+        let console = self.console.lock();
+        (console.boots(), console.boot_time())
+    }
+
     /// The driver's counts since it was plugged in, if it keeps any. It blocks.
     pub fn line_errors(&self) -> Option<LineErrors> {
         let tty = self.session.lock().place.tty.upgrade()?;
@@ -196,6 +205,7 @@ impl Uart {
         {
             let mut console = self.console.lock();
             console.hear(&bytes, 1, std::time::Instant::now());
+            console.forget_boots();
             console.reconnected();
         }
     }
