@@ -1,16 +1,19 @@
 //! The broker's life: start, listen, reload on SIGHUP, and seal the logs at the end.
 
-use crate::config::{Config, Overrides, Source};
+use crate::cluster::Cluster;
+use crate::config::{Config, Overrides, Settings, Source};
 use crate::export::Exports;
 use crate::gate::{Gate, OWNER, Role, Token};
 use crate::http::{self, Links, Peer};
 use crate::prometheus::Prometheus;
 use crate::state_dir::{Socket, StateDir};
 use crate::tasks::Tasks;
+use crate::tokens::Keyring;
 use anyhow::{Context, Result, bail};
 use dutbroker_actors::Code;
 use dutbroker_actors::events::Body;
 use dutbroker_actors::registry::Farm;
+use futures_util::future::OptionFuture;
 use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
 use std::fs::{self, File};
 use std::io;
@@ -28,6 +31,7 @@ const MOST_CONNECTIONS: usize = 4096;
 /// How long a broker that was started on demand outlives its last client.
 const LINGER: Duration = Duration::from_secs(60);
 const CLOSE_DEADLINE: Duration = Duration::from_millis(1500);
+const LAST_WORD: Duration = Duration::from_millis(400);
 const SEAL_DEADLINE: Duration = Duration::from_secs(3);
 
 pub struct Launch {
@@ -40,8 +44,10 @@ pub struct Launch {
 pub struct Broker {
     launch: Launch,
     pub state: StateDir,
+    /// The HTTP port's own, whatever a proxy calls it.
+    pub address: Option<String>,
     pub links: Arc<Links>,
-    owner: Token,
+    keyring: Arc<Keyring>,
     gate: Arc<Gate>,
     exports: Exports,
     clients: watch::Sender<usize>,
@@ -62,38 +68,43 @@ impl Broker {
         let listener = (http.configured || !launch.on_demand).then(|| bind(http.listen)).transpose()?;
         let address = listener.as_ref().map(TcpListener::local_addr).transpose()?;
         let links = Arc::new(Links::to(address.map(|address| http.url(address))));
+        let address = address.map(|bound| format!("{}://{bound}", http.scheme()));
         let sockets = [bind_local(&state, Socket::Api)?, bind_local(&state, Socket::Mcp)?];
         let (owner, prometheus) =
             (Token::new(OWNER, state.owner_token()?.trim(), Role::Admin, None), Prometheus::install()?);
+        let keyring = Arc::new(Keyring { owner, state_dir: state.path.clone() });
+        let cluster = config.settings.cluster.clone().map(|cluster| Cluster::new(cluster, &config.settings.host));
+        let cluster = OptionFuture::from(cluster).await.transpose()?;
         let farm = Farm::start(state.layout(), config.farm)
             .await
             .with_context(|| format!("{} cannot be used", state.path.display()))?;
         let (gate, clients) =
-            (Gate::new(farm, Tasks::new(state.path.join("tasks")), config.settings), watch::Sender::new(0));
+            (Gate::new(farm, cluster, Tasks::new(state.path.join("tasks")), config.settings), watch::Sender::new(0));
         crate::webhooks::relay_incidents(gate.clone());
         tokio::spawn(crate::tasks::schedule(gate.clone()));
         let mut broker = Self {
             launch,
             state,
+            address,
             links: links.clone(),
-            owner,
+            keyring: keyring.clone(),
             gate: gate.clone(),
             exports: Exports::default(),
             clients,
             signals,
             _lock: lock,
         };
-        if let Err(error) = broker.exports.follow(&gate).await {
+        let opening = async {
+            keyring.hand_to(&gate)?;
+            broker.exports.follow(&gate).await?;
+            OptionFuture::from(gate.cluster.as_ref().map(|cluster| cluster.start(&gate))).await.transpose()
+        };
+        if let Err(error) = opening.await {
             return broker.stop().await.and(Err(error));
         }
-        broker.accept_tokens();
-        broker.listen(listener, sockets, http::router(gate, links, prometheus));
+        broker.listen(listener, sockets, http::router(gate, links, keyring, prometheus));
         broker.note("The broker started.");
         Ok(broker)
-    }
-
-    fn accept_tokens(&self) {
-        self.gate.accept(self.gate.settings().tokens.iter().chain([&self.owner]).cloned().collect());
     }
 
     fn note(&self, label: &str) {
@@ -102,14 +113,14 @@ impl Broker {
 
     fn listen(&self, network: Option<TcpListener>, [api, mcp]: [UnixListener; 2], router: axum::Router) {
         if let Some(network) = network {
-            let (network, router) = (Arc::new(network), router.clone());
+            let (network, router, gate) = (Arc::new(network), router.clone(), self.gate.clone());
             self.accept(move || {
-                let (network, router) = (network.clone(), router.clone());
+                let (network, router, gate) = (network.clone(), router.clone(), gate.clone());
                 async move {
                     let (stream, peer) = network.accept().await?;
                     // Or each streamed answer waits 40 ms for an acknowledgement.
                     stream.set_nodelay(true)?;
-                    Ok(http::serve_connection(router, stream, Peer::Network(peer.ip())))
+                    Ok(http::serve_network(router, stream, Peer::Network(peer.ip()), gate.settings().http.tls.clone()))
                 }
             });
         }
@@ -185,11 +196,14 @@ impl Broker {
 
     async fn reload(&mut self) -> Result<()> {
         let config = Source::read(self.launch.config_path.as_deref())?.resolve(&self.launch.overrides)?;
-        if config.state_dir != self.state.path || config.settings.http.listen != self.gate.settings().http.listen {
-            bail!("state_dir and http.listen change only with a restart");
+        let fixed = |settings: &Settings| {
+            (settings.http.listen, settings.http.tls.is_some(), settings.host.clone(), settings.cluster.clone())
+        };
+        if config.state_dir != self.state.path || fixed(&config.settings) != fixed(&self.gate.settings()) {
+            bail!("state_dir and http.listen change only with a restart, as do [cluster] and whether there is TLS");
         }
         self.gate.configure(config.settings);
-        self.accept_tokens();
+        self.keyring.hand_to(&self.gate)?;
         self.gate.farm.configure(config.farm).await?;
         self.exports.follow(&self.gate).await?;
         self.note("The config was reloaded.");
@@ -200,12 +214,15 @@ impl Broker {
         for socket in [Socket::Api, Socket::Mcp] {
             let _ = fs::remove_file(self.state.socket(socket));
         }
-        let farm = &self.gate.farm;
-        let _ = timeout(CLOSE_DEADLINE, async { tokio::join!(self.gate.stop(), farm.close_devices()) }).await;
+        let (farm, cluster) = (&self.gate.farm, self.gate.cluster.as_ref());
+        let leaving = OptionFuture::from(cluster.map(|cluster| cluster.beat(true)));
+        let _ = timeout(CLOSE_DEADLINE, async { tokio::join!(self.gate.stop(), farm.close_devices(), leaving) }).await;
         self.note("The broker stopped.");
         timeout(SEAL_DEADLINE, farm.seal())
             .await
             .context("the logs were not sealed, because the disk did not answer")??;
+        let _ = timeout(LAST_WORD, OptionFuture::from(cluster.map(|cluster| cluster.publish_checkpoint(&farm.store))))
+            .await;
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 mod broker;
 mod cli;
+mod cluster;
 mod config;
 mod demo;
 mod export;
@@ -12,6 +13,7 @@ mod mcp;
 mod prometheus;
 mod state_dir;
 mod tasks;
+mod tokens;
 mod tools;
 mod webhooks;
 

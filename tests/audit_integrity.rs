@@ -53,7 +53,7 @@ fn every_altered_byte_is_caught() {
         for (offset, byte) in (0..).zip(fs::read(&path).unwrap()) {
             let set = |byte| std::os::unix::fs::FileExt::write_all_at(&file, &[byte], offset).unwrap();
             set([byte ^ 1, byte ^ 0x80, 0, b'\x0b'][offset as usize % 4]);
-            let faults = verify(&layout, None).unwrap().faults;
+            let faults = verify(&layout, &[]).unwrap().faults;
             assert!(
                 faults.iter().any(|fault| fault.contains(path.to_str().unwrap())),
                 "byte {offset} of {path:?}: {faults:?}"

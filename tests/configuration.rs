@@ -101,3 +101,26 @@ fn variables_override_the_file() {
     lab.data("serial_send", json!({"text": "x"}));
     assert!(lab.call("de_list_devices", json!({})).error("invalid_param").says("toolset is turned off"));
 }
+
+#[test]
+fn a_nats_server_beyond_loopback_needs_credentials() {
+    let lab = Lab::new();
+    lab.write("secret", "word\n");
+    let check = |cluster: &str| {
+        lab.configure(&format!("[cluster]\nhost = \"lab1\"\n{cluster}"));
+        said(&lab.run(&["serve", "--check"]))
+    };
+    assert!(check("nats = \"nats://127.0.0.1:1,nats://192.0.2.1\"").contains("needs credentials"));
+    assert!(check("nats = \"nats://a:b@192.0.2.1\"").contains("keep secrets out"));
+    assert!(check("nats = \"nats://192.0.2.1\"\nuser = \"a\"\npassword_file = \"secret\"").contains("is valid"));
+}
+
+#[test]
+fn the_starting_config_serves_what_is_attached() {
+    let mut lab = Lab::new();
+    let board = lab.plug("odd \"name\"");
+    lab.configure(&format!("[serial]\nallow = ['{}']", board.link.display()));
+    lab.configure(&String::from_utf8(lab.stdout(&["setup", "config"])).unwrap());
+    lab.start();
+    assert_eq!(lab.data("farm_status", json!({}))["connected"], 1);
+}

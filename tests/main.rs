@@ -23,6 +23,7 @@ mod phones;
 mod ports;
 mod reach;
 mod secrets;
+mod signing_in;
 mod support;
 mod tasks;
 mod waits;

@@ -39,6 +39,11 @@ class Lab(contextlib.ExitStack):
         super().__init__()
         self.folder = folder
 
+    def room(self, name):
+        """A lab with a folder of its own, which ends with this one."""
+        (self.folder / name).mkdir()
+        return self.enter_context(Lab(self.folder / name))
+
     def spawn(self, *argv, **options):
         process = self.enter_context(subprocess.Popen([str(word) for word in argv], **options))
         self.callback(process.terminate)
@@ -48,10 +53,11 @@ class Lab(contextlib.ExitStack):
 class Broker:
     """`config` is TOML, and may go on with the [adb] table. Writes are on."""
 
-    def __init__(self, lab, config="", adb="enabled = false", env=None, allow=()):
+    def __init__(self, lab, config="", adb="enabled = false", env=None, allow=(), writes=True):
         self.folder = lab.folder
         self.argv = [BINARY, "--config", str(self.folder / "config.toml")]
-        own = f'state_dir = "state"\nallow_write = true\nhttp.listen = "127.0.0.1:0"\nserial.allow = {list(allow)}\n'
+        own = f'state_dir = "state"\nhttp.listen = "127.0.0.1:0"\nserial.allow = {list(allow)}\n'
+        own += "allow_write = true\n" * writes
         (self.folder / "config.toml").write_text(f"{own}[adb]\n{adb}\n{config}")
         self.start(lab, "serve", env=env)
 
@@ -102,10 +108,20 @@ class Broker:
         assert report.returncode == 0 and report.stdout.startswith(b"intact"), report
 
 
+def certificate(folder, name):
+    """Its own authority, for 127.0.0.1."""
+    files = ["-keyout", folder / f"{name}.key", "-out", folder / f"{name}.crt"]
+    facts = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE", "-subj", "/CN=lab"]
+    subprocess.run(
+        ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *files, *facts], capture_output=True, check=True
+    )
+    return folder / f"{name}.crt"
+
+
 class Demo(Broker):
-    def __init__(self, lab):
+    def __init__(self, lab, binary=BINARY):
         self.folder = lab.folder
-        self.argv = [BINARY, "--config", str(self.folder / "state/demo.toml")]
+        self.argv = [binary, "--config", str(self.folder / "state/demo.toml")]
         self.start(lab, "demo", "--port", "0", "--state-dir", self.folder / "state")
 
 
@@ -193,8 +209,8 @@ class Pty:
         tty.setraw(port)
         self.port, self.path = port, os.ttyname(port)
 
-    def entry(self):
-        return f'[[uart]]\nname = "dut"\npath = "{self.path}"\n'
+    def entry(self, name="dut"):
+        return f'[[uart]]\nname = "{name}"\npath = "{self.path}"\n'
 
     def print(self, text):
         os.write(self.master, text)

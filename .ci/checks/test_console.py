@@ -104,7 +104,7 @@ def test_a_query_is_answered_once_and_history_never(lab):
     got_nothing_else(pty, page)
     other.close()
     page.get_by_role("link", name="Farm").click()
-    expect(page.locator(".card")).to_be_visible()
+    until("nobody watches", lambda: 'tool="device_watch",code="ok"} 3' in broker.get("metrics"))
     pty.print(b"\x1b[6n while away")
     broker.data("serial_expect", pattern="while away", after_seq=0)
     open_device(page, "dut")
@@ -135,12 +135,12 @@ def test_markup_stays_text_and_a_held_call_is_approved(lab):
         lab, f'labels = {{ a = "{MARKUP}" }}\n[[guard]]\npattern = "erase"\naction = "approve"\n'
     )
     pty.print(MARKUP.encode())
-    broker.data("serial_mark", label=MARKUP)
     with ThreadPoolExecutor() as pool:
         held = pool.submit(broker.data, "serial_send", text=f"erase {MARKUP}")
         expect(page.locator(".approval")).to_contain_text(MARKUP)
         page.get_by_role("button", name="Approve").click()
         assert held.result()["phase"] == "committed"
+    broker.data("serial_mark", label=MARKUP)
     page.get_by_role("button", name="Hex").click()
     expect(page.locator(".hex")).to_contain_text("3c 69 6d 67")
     for place in [".xterm-rows", ".activity", ".labels", ".gutter"]:

@@ -22,6 +22,8 @@ pub mod events;
 pub mod expect;
 mod fault;
 pub mod framing;
+#[cfg(feature = "faults")]
+pub mod fuzz;
 pub mod incidents;
 pub mod leases;
 pub mod os;

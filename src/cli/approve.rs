@@ -12,11 +12,14 @@ pub struct Approve {
     id: Option<String>,
     #[arg(long, requires = "id")]
     deny: bool,
+    /// Another host of the cluster
+    #[arg(long)]
+    host: Option<String>,
 }
 
 impl Approve {
     pub async fn run(self, client: Client) -> Result<ExitCode> {
-        let answer = client.data("approve", json!({"id": self.id, "deny": self.deny})).await?;
+        let answer = client.data("approve", json!({"id": self.id, "deny": self.deny, "host": self.host})).await?;
         let line = |held: &Value| {
             let [id, device, principal, tool, text] =
                 ["id", "device", "principal", "tool", "text"].map(|key| held[key].as_str().unwrap_or_default());

@@ -20,6 +20,9 @@ pub enum Audit {
         /// Also check against a checkpoint that was kept elsewhere, and trust only its key
         #[arg(long, value_name = "FILE")]
         checkpoint: Option<PathBuf>,
+        /// Also check against every checkpoint that this host has published to NATS
+        #[arg(long)]
+        cluster: bool,
         /// Print the report as JSON
         #[arg(long)]
         json: bool,
@@ -42,8 +45,13 @@ impl Audit {
             bail!("{} is missing. Name the broker's --config, or restore the logs", layout.audit().display());
         }
         match self {
-            Self::Verify { checkpoint, json } => {
-                let report = verify(&layout, checkpoint.as_deref().map(read_checkpoint).transpose()?.as_ref())?;
+            Self::Verify { checkpoint, cluster, json } => {
+                let mut pinned = Vec::from_iter(checkpoint.as_deref().map(read_checkpoint).transpose()?);
+                if cluster {
+                    let settings = source.cluster()?.ok_or_else(|| Invalid("the config has no [cluster]".into()))?;
+                    pinned.extend(super::block_on(crate::cluster::checkpoints::fetch(&settings, &source.host()?))?);
+                }
+                let report = verify(&layout, &pinned)?;
                 print(&if json { format!("{}\n", serde_json::to_string(&report)?) } else { describe(&report) })?;
                 return Ok(exit_code(report.faults.is_empty()));
             }

@@ -51,7 +51,8 @@ impl List {
 fn row(kind: &str, device: &Value, [status, state, address]: [&str; 3]) -> [String; 6] {
     // A device chooses its own strings, and must not get to drive the terminal with them.
     let cell = |key: &str| clean(device[key].as_str().unwrap_or_default().as_bytes()).replace(char::is_control, " ");
-    [cell("name"), kind.into(), cell(status), cell(state), cell(address), cell("problem")]
+    let host = device["host"].as_str().map(|_| format!("@{}", cell("host"))).unwrap_or_default();
+    [cell("name") + &host, kind.into(), cell(status), cell(state), cell(address), cell("problem")]
 }
 
 fn table(rows: &[[String; 6]]) -> String {

@@ -15,10 +15,12 @@ mod run;
 mod screenshot;
 mod serve;
 mod setup;
+mod starter;
+mod token;
 
 use crate::config::{Invalid, Source};
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use client::Remote;
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -66,7 +68,10 @@ enum Command {
     Lend(lend::Lend),
     /// Save a phone's screen as a JPEG
     Screenshot(screenshot::Screenshot),
-    /// Fetch an optional part for phones
+    /// Make, list or revoke tokens. A running broker follows at once
+    #[command(subcommand)]
+    Token(token::Tokens),
+    /// Write a starting config, or fetch an optional part for phones
     #[command(subcommand)]
     Setup(setup::Setup),
     /// Find what would keep the broker from working on this host, or with a phone
@@ -76,6 +81,10 @@ enum Command {
     Audit(audit::Audit),
     /// Print the tool reference
     Tools,
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { folder: PathBuf },
 }
 
 impl Cli {
@@ -89,6 +98,7 @@ impl Cli {
                     | Command::Serve(_)
                     | Command::Mcp(_)
                     | Command::Setup(_)
+                    | Command::Token(_)
                     | Command::Doctor(doctor::Doctor { phone: None, .. })
             )
         {
@@ -114,6 +124,15 @@ impl Cli {
             Command::Approve(approve) => block_on(approve.run(client()?)),
             Command::Lend(lend) => block_on(lend.run(client()?)),
             Command::Screenshot(screenshot) => block_on(screenshot.run(client()?)),
+            Command::Token(tokens) => block_on(tokens.run(source()?, &self.remote)),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "dutbroker", &mut script);
+                print(&String::from_utf8(script)?).map(|()| ExitCode::SUCCESS)
+            }
+            Command::Man { folder } => {
+                Ok(clap_mangen::generate_to(Self::command(), folder).map(|()| ExitCode::SUCCESS)?)
+            }
             Command::Setup(setup) => setup.run(&source()?),
             Command::Doctor(ref doctor @ doctor::Doctor { phone: Some(ref phone), .. }) => {
                 block_on(async { doctor.report(&doctor_phone::examine(&client()?, phone).await?) })
@@ -126,7 +145,7 @@ impl Cli {
     }
 }
 
-fn block_on(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(work);
     runtime.shutdown_background();

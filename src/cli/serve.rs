@@ -44,8 +44,7 @@ impl Serve {
             state,
             lock,
             |broker| {
-                let http =
-                    broker.links.address.as_ref().map(|address| format!(" and on {address}")).unwrap_or_default();
+                let http = broker.address.as_ref().map(|address| format!(" and on {address}")).unwrap_or_default();
                 let link = (!self.no_link && !self.on_demand).then(|| broker.links.create()).flatten();
                 let link = link.map(|link| format!(" This link opens the console, once: {link}")).unwrap_or_default();
                 tracing::info!("Serving on the sockets in {}{http}.{link}", broker.state.path.display());

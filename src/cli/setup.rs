@@ -18,6 +18,8 @@ Keep such phones on a network that you trust. To turn it off, delete the file.\n
 
 #[derive(Subcommand)]
 pub enum Setup {
+    /// Print a config for the serial ports and phones that are attached
+    Config,
     /// Fetch uiautomator2's on-phone server, for fast trees, any text and the clipboard
     Uiautomator2,
     /// Fetch the OCR models for Chinese and English
@@ -76,6 +78,12 @@ impl Setup {
     pub fn run(self, source: &Source) -> Result<ExitCode> {
         const HOMELESS: &str = "this user has no home folder; name a place in the config";
         match self {
+            Self::Config => {
+                let farm = source.resolve(&Default::default())?.farm;
+                return super::block_on(async {
+                    super::print(&super::starter::config(&farm).await?).map(|()| ExitCode::SUCCESS)
+                });
+            }
             Self::Uiautomator2 => {
                 let jar = source.configured_agent_jar().or_else(user_agent_jar).context(HOMELESS)?;
                 UIAUTOMATOR2.extract(&[("uiautomator2/assets/u2.jar".into(), jar)])?;

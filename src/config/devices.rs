@@ -195,6 +195,7 @@ impl Source {
         let audit = &self.file.audit;
         AuditSettings {
             policy: audit.policy,
+            compress: audit.compress.unwrap_or(true),
             segment_bytes: audit.segment_kib.map_or(16 << 20, |kib| u64::from(kib.get()) << 10),
             retention_age: audit.retention_days.map(|days| Duration::from_secs(u64::from(days.get()) * 24 * 3600)),
             retention_bytes: audit.retention_mib.map(|mib| u64::from(mib.get()) << 20),

@@ -19,6 +19,7 @@ pub struct File {
     pub allow_write: Option<bool>,
     pub toolsets: Option<Vec<Toolset>>,
     pub http: Http,
+    pub cluster: Option<super::cluster::ClusterEntry>,
     pub serial: Serial,
     pub audit: Audit,
     pub adb: Adb,
@@ -57,6 +58,8 @@ pub enum Auth {
 pub struct Http {
     pub listen: Option<Spanned<String>>,
     pub auth: Option<Spanned<Auth>>,
+    pub tls_cert: Option<Spanned<PathBuf>>,
+    pub tls_key: Option<Spanned<PathBuf>>,
     pub tls_proxy: bool,
     pub hosts: Vec<String>,
     pub origins: Vec<String>,
@@ -72,6 +75,7 @@ pub struct Serial {
 #[serde(default, deny_unknown_fields)]
 pub struct Audit {
     pub policy: Policy,
+    pub compress: Option<bool>,
     pub segment_kib: Option<NonZeroU32>,
     pub retention_days: Option<NonZeroU32>,
     pub retention_mib: Option<NonZeroU32>,

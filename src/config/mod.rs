@@ -2,12 +2,14 @@
 
 mod automation;
 mod boards;
+mod cluster;
 mod devices;
 mod file;
 mod overrides;
 mod phones;
 mod resolve;
 mod source;
+mod tls;
 
 pub use file::{Auth, Toolset};
 pub use overrides::{CONNECTION_VARIABLES, LEASE_VARIABLE, Overrides, variable};

@@ -21,7 +21,8 @@ pub struct Config {
 /// What the gate and the front ends go by.
 pub struct Settings {
     /// What answers call this broker's machine.
-    pub host: String,
+    pub host: std::sync::Arc<str>,
+    pub cluster: Option<crate::cluster::ClusterSettings>,
     /// `None` leaves it to each local connection.
     pub allow_write: Option<bool>,
     pub allowed_serials: Option<Vec<String>>,
@@ -44,18 +45,25 @@ pub struct HttpSettings {
     /// The file or a variable names an address.
     pub configured: bool,
     pub auth: Auth,
+    pub tls: Option<tokio_rustls::TlsAcceptor>,
     pub tls_proxy: bool,
     pub hosts: Vec<String>,
     pub origins: Vec<String>,
 }
 
 impl HttpSettings {
+    pub fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
+    }
+
     /// Where a browser finds a broker that listens on `bound`.
     pub fn url(&self, bound: SocketAddr) -> String {
+        let scheme = self.scheme();
         match self.hosts.first() {
             Some(name) if self.tls_proxy => format!("https://{name}"),
-            _ if bound.ip().is_unspecified() => format!("http://localhost:{}", bound.port()),
-            _ => format!("http://{bound}"),
+            Some(name) if self.tls.is_some() && !name.contains(':') => format!("https://{name}:{}", bound.port()),
+            _ if bound.ip().is_unspecified() => format!("{scheme}://localhost:{}", bound.port()),
+            _ => format!("{scheme}://{bound}"),
         }
     }
 }
@@ -73,7 +81,8 @@ impl Source {
         passwords.sort();
         passwords.dedup();
         let settings = Settings {
-            host: rustix::system::uname().nodename().to_string_lossy().into(),
+            host: self.host()?.into(),
+            cluster: self.cluster()?,
             allow_write: overrides.allow_write.or(file.allow_write),
             allowed_serials: overrides.allowed_serials.clone(),
             toolsets: file.toolsets.clone().unwrap_or_else(|| vec![Toolset::Serial, Toolset::Phone, Toolset::Farm]),
@@ -123,10 +132,11 @@ impl Source {
         {
             return Err(self.error(auth, "auth = \"none\" is accepted only on loopback, with no proxy; remove it"));
         }
-        if !local && !http.tls_proxy {
+        let tls = self.certificate(&http.tls_cert, &http.tls_key)?.map(|identity| identity.server.into());
+        if !local && !http.tls_proxy && tls.is_none() {
             let message = format!(
                 "listening on {listen} would send tokens over the network in the clear. Listen on loopback, \
-                 or put a TLS proxy in front and say so with `tls_proxy = true` under [http]"
+                 set `tls_cert` and `tls_key` under [http], or put a TLS proxy in front and say so with `tls_proxy = true`"
             );
             return Err(if host.is_some() {
                 Invalid(format!("MCP_HTTP_HOST: {message}"))
@@ -138,6 +148,7 @@ impl Source {
             listen,
             configured: http.listen.is_some() || host.is_some() || port.is_some(),
             auth: http.auth.as_ref().map_or(Auth::Token, |auth| *auth.get_ref()),
+            tls,
             tls_proxy: http.tls_proxy,
             hosts: http.hosts.clone(),
             origins: http.origins.clone(),

@@ -1,5 +1,6 @@
 //! Who is calling, and what they may do.
 
+use crate::cluster::Card;
 use crate::config::{Overrides, Settings};
 use dutbroker_actors::directory::Handle;
 use dutbroker_actors::events::ActorKind;
@@ -19,7 +20,7 @@ pub const ANONYMOUS: &str = "anonymous";
 /// Every client of an export.
 pub const RFC2217: &str = "rfc2217";
 
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd, Deserialize, Serialize)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
     #[default]
@@ -28,29 +29,47 @@ pub enum Role {
     Admin,
 }
 
-#[derive(Clone)]
-pub struct DeviceList(Arc<GlobSet>);
+/// Globs of names, each on any host unless it has `@host`.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(try_from = "Vec<String>", into = "Vec<String>")]
+pub struct DeviceList(Arc<(Vec<String>, GlobSet)>);
 
 impl DeviceList {
     pub fn new(globs: &[String]) -> Result<Self, globset::Error> {
         let mut set = GlobSetBuilder::new();
         for glob in globs {
-            set.add(GlobBuilder::new(glob).case_insensitive(true).build()?);
+            let (name, host) = crate::cluster::split(glob);
+            set.add(GlobBuilder::new(&format!("{name}@{}", host.unwrap_or("*"))).case_insensitive(true).build()?);
         }
-        Ok(Self(set.build()?.into()))
+        Ok(Self((globs.into(), set.build()?).into()))
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        self.0.is_match(name)
+    pub fn has(&self, name: &str, host: &str) -> bool {
+        self.0.1.is_match(format!("{name}@{host}"))
     }
 }
 
-#[derive(Clone)]
+impl TryFrom<Vec<String>> for DeviceList {
+    type Error = globset::Error;
+
+    fn try_from(globs: Vec<String>) -> Result<Self, Self::Error> {
+        Self::new(&globs)
+    }
+}
+
+impl From<DeviceList> for Vec<String> {
+    fn from(list: DeviceList) -> Self {
+        list.0.0.clone()
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Token {
     pub name: String,
+    #[serde(with = "hex")]
     pub digest: [u8; 32],
-    role: Role,
-    devices: Option<DeviceList>,
+    pub role: Role,
+    pub devices: Option<DeviceList>,
 }
 
 impl Token {
@@ -65,7 +84,8 @@ impl Token {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Via {
     McpStdio,
     McpHttp,
@@ -90,7 +110,7 @@ impl Via {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Caller {
     pub principal: String,
     pub role: Role,
@@ -102,7 +122,17 @@ pub struct Caller {
     /// What a local connection asked for.
     pub overrides: Overrides,
     /// Is cancelled when the token that it came with may no longer be what it was.
+    #[serde(skip)]
     pub outdated: CancellationToken,
+    /// Its calls are about this host alone.
+    #[serde(skip)]
+    pub confined: bool,
+    #[serde(skip)]
+    pub forwarded_by: Option<String>,
+    /// The id that the forwarding host gave the call.
+    pub call_id: Option<String>,
+    /// The handle that all hosts give their parts of one lease.
+    pub lease_handle: Option<String>,
     devices: Option<DeviceList>,
 }
 
@@ -116,6 +146,10 @@ impl Caller {
             connection: 0,
             overrides: Overrides::default(),
             outdated: CancellationToken::new(),
+            confined: matches!(via, Via::Task | Via::Rfc2217),
+            forwarded_by: None,
+            call_id: None,
+            lease_handle: None,
             devices: None,
         }
     }
@@ -128,33 +162,73 @@ impl Caller {
         self.devices.is_none()
     }
 
-    pub fn may_name(&self, name: &str) -> bool {
-        self.devices.as_ref().is_none_or(|devices| devices.has(name))
+    pub fn confined(&self) -> Self {
+        Self { confined: true, ..self.clone() }
+    }
+
+    /// As another host is to see it, with only the phones that this one allows.
+    pub fn abroad(&self, settings: &Settings, call_id: String) -> Self {
+        let mut caller = Self { call_id: Some(call_id), ..self.clone() };
+        if let Some(allowed) = &settings.allowed_serials {
+            caller
+                .overrides
+                .allowed_serials
+                .get_or_insert_with(|| allowed.clone())
+                .retain(|entry| allowed.contains(entry));
+        }
+        caller
+    }
+
+    pub fn arrive_from(&mut self, host: &str, highest: Role) {
+        (self.confined, self.forwarded_by, self.role) = (true, Some(host.into()), self.role.min(highest));
+        self.overrides.allow_write.take_if(|allowed| *allowed);
+    }
+
+    /// The broker's own user, at its command line.
+    pub fn is_at_the_host(&self) -> bool {
+        self.via == Via::Cli && self.forwarded_by.is_none()
+    }
+
+    pub fn may_name(&self, name: &str, host: &str) -> bool {
+        self.devices.as_ref().is_none_or(|devices| devices.has(name, host))
+    }
+
+    fn may_have_phone(&self, settings: &Settings, name: &str, serial: &str) -> bool {
+        let mut lists = [&settings.allowed_serials, &self.overrides.allowed_serials].into_iter().flatten();
+        lists.all(|list| list.iter().any(|entry| entry == name || entry == serial))
     }
 
     pub fn may_use(&self, settings: &Settings, handle: &Handle) -> bool {
-        let name = &handle.device().name;
-        let is_listed = |list: &Vec<String>| match handle {
-            Handle::Phone(phone) => list.iter().any(|entry| entry == name || *entry == phone.spec().serial),
-            Handle::Uart(_) | Handle::Board(_) => true,
-        };
-        let has_members = || !matches!(handle, Handle::Board(board) if !board.members().iter().all(|member| self.may_use(settings, member)));
-        self.may_name(name)
-            && has_members()
-            && [&settings.allowed_serials, &self.overrides.allowed_serials].into_iter().flatten().all(is_listed)
+        let is_free =
+            self.devices.is_none() && settings.allowed_serials.is_none() && self.overrides.allowed_serials.is_none();
+        is_free || self.may_choose(settings, &Card::of(handle, &settings.host))
+    }
+
+    pub fn may_choose(&self, settings: &Settings, card: &Card) -> bool {
+        self.may_name(&card.name, &card.host)
+            && card.serial.as_ref().is_none_or(|serial| self.may_have_phone(settings, &card.name, serial))
+            && card.members.iter().all(|member| self.may_choose(settings, member))
     }
 
     pub fn check_operator(&self) -> Result<()> {
         if self.role >= Role::Operator {
             return Ok(());
         }
-        let message =
-            format!("The token {} is a viewer's, and changes nothing. Ask for an operator's token.", self.principal);
+        let message = match &self.forwarded_by {
+            Some(_) => {
+                "The device's host takes callers from other hosts as viewers. Its owner can set `cluster.role`.".into()
+            }
+            None => {
+                format!("The token {} is a viewer's, and changes nothing. Ask for an operator's token.", self.principal)
+            }
+        };
         Err(Code::WriteDisabled.because(message))
     }
 
     pub fn check_admin(&self) -> Result<()> {
-        let refusal = || Code::DeviceNotAllowed.because("Only an admin may do that. Ask one.");
+        let remedy =
+            if self.forwarded_by.is_some() { "Do it on that host, or set its `cluster.role`." } else { "Ask one." };
+        let refusal = || Code::DeviceNotAllowed.because("Only an admin may do that.").and(remedy);
         (self.role == Role::Admin).then_some(()).ok_or_else(refusal)
     }
 
@@ -167,7 +241,8 @@ impl Caller {
         Err(Code::WriteDisabled.because(match (settings.allow_write, self.overrides.allow_write) {
             (Some(false), _) => "The broker is read-only, whatever a client asks. Its owner can set `allow_write = true` in its config.",
             (_, Some(false)) => "This connection is read-only. Start it without MCP_ALLOW_WRITE=0.",
-            (None, None) if self.via == Via::McpStdio => "This connection is read-only. Its user can start it as `dutbroker mcp --allow-write`.",
+            (None, None) if self.forwarded_by.is_some() => "The device's host is read-only. Its owner can set `allow_write = true` in its config.",
+(None, None) if self.via == Via::McpStdio => "This connection is read-only. Its user can start it as `dutbroker mcp --allow-write`.",
             (None, None) => "The broker is read-only. Its owner can set `allow_write = true`, or run `dutbroker serve --allow-write`.",
             _ => return Ok(()),
         }))

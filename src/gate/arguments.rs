@@ -1,6 +1,6 @@
 //! Checks a call's arguments against its tool's schema, and takes out those that the gate itself deals with.
 
-use crate::tools::Tool;
+use crate::tools::{Place, Tool};
 use dutbroker_actors::call::Call;
 use dutbroker_actors::error::{excerpt, nearest};
 use dutbroker_actors::writes::Key;
@@ -39,7 +39,7 @@ pub fn check(tool: &Tool, arguments: Value) -> Result<Checked> {
         check_value(name, value, schema)?;
     }
     own.retain(|_, value| !value.is_null());
-    tool.target.key().and_then(|key| own.remove(key));
+    tool.target.key().or((tool.place == Place::Host).then_some("host")).and_then(|key| own.remove(key));
     if tool.access.may_change() {
         own.remove("write_id");
         own.remove("lease");

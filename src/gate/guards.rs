@@ -30,8 +30,8 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub fn stops(&self, device: &str, tool: &str, payload: &str) -> bool {
-        self.devices.as_ref().is_none_or(|devices| devices.has(device))
+    pub fn stops(&self, device: &str, host: &str, tool: &str, payload: &str) -> bool {
+        self.devices.as_ref().is_none_or(|devices| devices.has(device, host))
             && self.tools.as_ref().is_none_or(|tools| tools.iter().any(|guarded| guarded == tool))
             && self.pattern.as_ref().is_none_or(|(_, pattern)| pattern.is_match(payload))
     }
@@ -84,7 +84,7 @@ pub(super) async fn pass(context: &Context, arguments: &Value) -> Result<()> {
     let (device, call, text) = (context.device(), &context.call, payload(arguments));
     let board = context.gate.farm.directory.board_of(&device.name);
     let names = || [&device.name].into_iter().chain(board.as_ref().map(|board| &board.device.name));
-    let applies = |guard: &&Guard| names().any(|name| guard.stops(name, call.tool, &text));
+    let applies = |guard: &&Guard| names().any(|name| guard.stops(name, &context.settings.host, call.tool, &text));
     let Some(guard) = context.settings.guards.iter().filter(applies).min_by_key(|guard| guard.verdict) else {
         return Ok(());
     };

@@ -4,11 +4,13 @@ mod access;
 mod arguments;
 mod guards;
 mod record;
+mod route;
 mod target;
 
 pub use access::{ANONYMOUS, Caller, DeviceList, OWNER, RFC2217, Role, Token, Via};
 pub use guards::{Guard, Held, Verdict};
 
+use crate::cluster::Cluster;
 use crate::config::Settings;
 use crate::tasks::Tasks;
 use crate::tools::{self, Access, Context, Reply, Tool};
@@ -67,6 +69,7 @@ impl From<Result<Reply>> for Answer {
 
 pub struct Gate {
     pub farm: Farm,
+    pub cluster: Option<Arc<Cluster>>,
     pub tasks: Tasks,
     pub approvals: guards::Approvals,
     settings: RwLock<Arc<Settings>>,
@@ -82,8 +85,9 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn new(farm: Farm, tasks: Tasks, settings: Settings) -> Arc<Self> {
+    pub fn new(farm: Farm, cluster: Option<Arc<Cluster>>, tasks: Tasks, settings: Settings) -> Arc<Self> {
         Arc::new(Self {
+            cluster,
             tasks,
             approvals: Default::default(),
             farm,
@@ -129,8 +133,9 @@ impl Gate {
     }
 
     pub fn tool(&self, caller: &Caller, name: &str) -> Result<&'static Tool> {
-        let streams =
-            tools::all().iter().filter(|tool| tool.toolsets.is_empty() && caller.via.actor() != ActorKind::Model);
+        let is_offered =
+            |tool: &Tool| caller.via.actor() != ActorKind::Model || (caller.confined && tool.name == tools::SURVEY);
+        let streams = tools::all().iter().filter(|tool| tool.toolsets.is_empty() && is_offered(tool));
         // A task is made of the farm's calls, whether or not they are offered.
         let for_tasks = tools::all()
             .iter()
@@ -192,11 +197,13 @@ impl Gate {
     }
 
     fn origin(&self, caller: &Caller) -> Origin {
-        let call_id = format!("{}-{}", self.ids.0, self.ids.1.fetch_add(1, Relaxed));
+        let call_id =
+            caller.call_id.clone().unwrap_or_else(|| format!("{}-{}", self.ids.0, self.ids.1.fetch_add(1, Relaxed)));
         Origin {
             actor: caller.via.actor(),
             principal: caller.principal.clone(),
             claim: caller.claim.clone(),
+            forwarded_by: caller.forwarded_by.clone(),
             call_id,
             connection: caller.connection,
         }
@@ -226,6 +233,7 @@ impl Gate {
             began,
             arguments: recorded,
             device: None,
+            remote: None,
             admitted: false,
             fresh: None,
         };
@@ -233,6 +241,7 @@ impl Gate {
             Context { gate: self.clone(), settings, caller: caller.clone(), call: call.clone(), handle: None };
         let passage = AssertUnwindSafe(self.pass(context, arguments, &mut attempt)).catch_unwind().await;
         let outcome = match (passage.unwrap_or_else(|_| Err(panicked())), &attempt.device) {
+            (outcome, _) if attempt.remote.is_some() => outcome,
             (Err(error), Some(handle)) if changes => {
                 Err(with_effect(handle.device().end_write(&call, error).await, &call))
             }
@@ -242,13 +251,16 @@ impl Gate {
         self.conclude(&caller, attempt, outcome).await
     }
 
-    async fn pass(&self, mut context: Context, arguments: Value, attempt: &mut Attempt) -> Result<Reply> {
+    async fn pass(&self, mut context: Context, mut arguments: Value, attempt: &mut Attempt) -> Result<Reply> {
         let (tool, caller) = (attempt.tool, context.caller.clone());
         let changes = tool.needs_rights(&arguments);
         if changes {
             caller.check_operator()?;
         } else if tool.access == Access::Administer {
             caller.check_admin()?;
+        }
+        if let Some(host) = route::host_for(&context, tool, &mut arguments).await? {
+            return self.pass_on(&context, &host, arguments, attempt).await;
         }
         let target = self.find_target(&context, tool, &arguments).await;
         attempt.device = target.as_ref().ok().and_then(Option::as_ref).and_then(target::handle_of);
@@ -261,6 +273,7 @@ impl Gate {
         let patience = Duration::from_millis(arguments["timeout_ms"].as_u64().unwrap_or(tools::LONGEST_WAIT_MS));
         let needs_lease = tool.changes(&arguments) && !joins;
         let guarded = (needs_lease && !context.settings.guards.is_empty()).then(|| arguments.clone());
+        let across = context.cluster().and(tools::across::version_of(tool)).map(|across| (across, arguments.clone()));
         let checked = arguments::check(tool, arguments)?;
         let (digest, run) = (checked.digest(tool, &context.call), (tool.parse)(checked.own)?);
         let _place = self.take_place(&caller.principal)?;
@@ -282,7 +295,10 @@ impl Gate {
             // That may have taken minutes.
             self.farm.leases.check(&context.device().name, &context.call)?;
         }
-        run(context).await
+        match across {
+            Some((across, arguments)) => across(tools::across::Farmwide { context, tool, arguments }).await,
+            None => run(context).await,
+        }
     }
 
     fn take_place<'a>(&'a self, principal: &'a str) -> Result<Place<'a>> {

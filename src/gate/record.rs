@@ -2,7 +2,7 @@
 
 use super::{Answer, Caller, Gate};
 use crate::config::Settings;
-use crate::tools::{Reply, Tool};
+use crate::tools::{Access, Reply, Tool};
 use dutbroker_actors::call::Call;
 use dutbroker_actors::directory::Handle;
 use dutbroker_actors::error::excerpt;
@@ -11,6 +11,7 @@ use dutbroker_actors::writes::{Effect, Fresh};
 use dutbroker_actors::{Code, Error, Result};
 use metrics::{counter, histogram};
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::{Map, Value};
 use std::sync::Arc;
 use std::time::Instant;
@@ -27,6 +28,8 @@ pub struct Attempt {
     pub began: Instant,
     pub arguments: Value,
     pub device: Option<Handle>,
+    /// `name@host`, once it has been passed on.
+    pub remote: Option<String>,
     /// It passed the gate, so it is recorded with its device and not among the refusals.
     pub admitted: bool,
     pub fresh: Option<Fresh>,
@@ -85,16 +88,24 @@ fn count(tool: &'static str, code: Option<Code>) {
 
 impl Gate {
     pub(super) async fn conclude(&self, caller: &Caller, attempt: Attempt, outcome: Result<Reply>) -> Answer {
-        let Attempt { tool, call, began, arguments, device, admitted, fresh } = attempt;
+        let Attempt { tool, call, began, arguments, device, remote, admitted, fresh } = attempt;
+        let effect = match (&remote, &outcome) {
+            (None, _) => call.effect(),
+            (Some(_), Ok(reply)) if reply.data["write_id"].is_null() && tool.access != Access::Change => Effect::None,
+            (Some(_), Ok(_)) => Effect::Done,
+            (Some(_), Err(error)) => {
+                error.details.get("effect").and_then(|effect| Effect::deserialize(effect).ok()).unwrap_or(Effect::Maybe)
+            }
+        };
         let (code, mut answer) = (outcome.as_ref().err().map(|error| error.code), Answer::from(outcome));
         let record = CallRecord {
             tool: tool.name.into(),
             via: caller.via.name().into(),
-            device: device.as_ref().map(|handle| handle.device().name.clone()),
+            device: device.as_ref().map(|handle| handle.device().name.clone()).or(remote),
             arguments,
             ok: code.is_none(),
             code,
-            effect: tool.access.may_change().then(|| call.effect()),
+            effect: tool.access.may_change().then_some(effect),
             duration_us: began.elapsed().as_micros() as u64,
             answer: fresh
                 .as_ref()

@@ -43,7 +43,7 @@ impl Gate {
         // A caller with a device list gets one answer for all outside it, whether or not the device exists.
         match found {
             Ok(Some(found)) if context.may_use(&found) => Ok(found),
-            Ok(None) if context.caller.may_name(wanted) => Err(self.unknown(context, target, wanted)),
+            Ok(None) if context.may_name(wanted) => Err(self.unknown(context, target, wanted)),
             Err(error) if context.caller.sees_every_device() => Err(error),
             _ => Err(Code::DeviceNotAllowed.because(format!(
                 "`{}` is not among the devices that you may use. See {}, or ask the broker's owner.",
@@ -55,7 +55,8 @@ impl Gate {
 
     fn unknown(&self, context: &Context, target: Target, wanted: &str) -> dutbroker_actors::Error {
         let visible = context.devices();
-        let names = visible.iter().filter(|handle| target.fits(handle)).map(|handle| handle.device().name.as_str());
+        let cards = context.cards();
+        let names = cards.iter().filter(|card| target.takes(&card.kind)).map(|card| card.name.as_str());
         let error = not_found(wanted, names, target.list_tool());
         match visible.iter().find(|handle| handle.device().name == wanted) {
             Some(other) => error.and(format!("{wanted} is a {}, which this tool is not for.", other.kind())),

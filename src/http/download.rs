@@ -51,7 +51,10 @@ async fn start(app: &App, caller: &Caller, device: &str, format: &str) -> Result
         Some(handle) => caller.may_use(&settings, handle),
         None if device == BROKER => caller.may_read_broker_log(),
         // Nothing says whether a device that has gone was one of the allowed phones.
-        None => caller.may_name(device) && (settings.allowed_serials.is_none() || caller.role == Role::Admin),
+        None => {
+            caller.may_name(device, &settings.host)
+                && (settings.allowed_serials.is_none() || caller.role == Role::Admin)
+        }
     };
     if !allowed {
         return Err(

@@ -12,6 +12,7 @@ pub use sign_in::Links;
 use crate::gate::{Answer, Caller, Gate, LARGEST_REQUEST};
 use crate::mcp::Endpoint;
 use crate::prometheus::Prometheus;
+use crate::tokens::Keyring;
 use axum::body::{Body, Bytes};
 use axum::extract::{Path, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
@@ -46,12 +47,13 @@ struct Open {
 pub struct App {
     gate: Arc<Gate>,
     links: Arc<Links>,
+    keyring: Arc<Keyring>,
     mcp: Endpoint,
     prometheus: Prometheus,
 }
 
-pub fn router(gate: Arc<Gate>, links: Arc<Links>, prometheus: Prometheus) -> Router {
-    let app = Arc::new(App { mcp: Endpoint::new(gate.clone()), gate, links, prometheus });
+pub fn router(gate: Arc<Gate>, links: Arc<Links>, keyring: Arc<Keyring>, prometheus: Prometheus) -> Router {
+    let app = Arc::new(App { mcp: Endpoint::new(gate.clone()), gate, links, keyring, prometheus });
     pages::routes()
         .route("/healthz", get(async || as_json(StatusCode::OK, &json!({"ok": true}))))
         .route("/metrics", get(metrics))
@@ -60,11 +62,24 @@ pub fn router(gate: Arc<Gate>, links: Arc<Links>, prometheus: Prometheus) -> Rou
         .route("/api/sign-in", post(sign_in::sign_in))
         .route("/api/whoami", get(sign_in::whoami))
         .route("/api/link", post(sign_in::link))
+        .route("/api/tokens", post(sign_in::reload_tokens))
         .route(socket::PATH, get(socket::upgrade))
         .route("/api/tools/{name}", post(call_tool))
         .route("/api/audit/{device}", get(download::audit))
         .layer(middleware::from_fn_with_state(app.clone(), guard::guard))
         .with_state(app)
+}
+
+pub async fn serve_network(
+    router: Router,
+    stream: tokio::net::TcpStream,
+    peer: Peer,
+    tls: Option<tokio_rustls::TlsAcceptor>,
+) {
+    let Some(tls) = tls else { return serve_connection(router, stream, peer).await };
+    if let Ok(Ok(stream)) = tokio::time::timeout(BODY_DEADLINE, tls.accept(stream)).await {
+        serve_connection(router, stream, peer).await;
+    }
 }
 
 pub async fn serve_connection(
@@ -111,7 +126,7 @@ impl App {
 }
 
 async fn metrics(State(app): State<Arc<App>>) -> Response {
-    match tokio::task::spawn_blocking(move || app.prometheus.render(&app.gate.farm)).await {
+    match tokio::task::spawn_blocking(move || app.prometheus.render(&app.gate)).await {
         Ok(text) => ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }

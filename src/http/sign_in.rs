@@ -104,16 +104,26 @@ pub async fn whoami(Extension(caller): Extension<Arc<Caller>>) -> Response {
     as_json(StatusCode::OK, &json!({"ok": true, "data": {"principal": caller.principal, "role": caller.role}}))
 }
 
+/// Does what only the broker's own user may ask for, on its socket.
+fn for_the_host(
+    app: &App,
+    caller: &Caller,
+    what: &str,
+    act: impl FnOnce() -> dutbroker_actors::Result<Value>,
+) -> Response {
+    let refusal = || Code::DeviceNotAllowed.because("That is done only on the broker's host, at its command line.");
+    let outcome = if caller.is_at_the_host() { act() } else { Err(refusal()) };
+    app.gate.note(caller, what, None, outcome.as_ref().err().map(|error| error.code));
+    as_json(StatusCode::OK, &Answer::from(outcome.and_then(crate::tools::Reply::with)).envelope)
+}
+
 pub async fn link(State(app): State<Arc<App>>, Extension(caller): Extension<Arc<Caller>>) -> Response {
-    let link = match caller.via {
-        Via::Cli => app.links.create().ok_or_else(|| {
-            Code::Unsupported.because("This broker has no HTTP port. Set `http.listen`, or run `dutbroker serve`.")
-        }),
-        _ => Err(Code::DeviceNotAllowed.because("A link is made only on the broker's host. Sign in with your token.")),
-    };
-    app.gate.note(&caller, "link", None, link.as_ref().err().map(|error| error.code));
-    as_json(
-        StatusCode::OK,
-        &Answer::from(link.and_then(|link| crate::tools::Reply::with(json!({"link": link})))).envelope,
-    )
+    let no_port =
+        || Code::Unsupported.because("This broker has no HTTP port. Set `http.listen`, or run `dutbroker serve`.");
+    for_the_host(&app, &caller, "link", || Ok(json!({"link": app.links.create().ok_or_else(no_port)?})))
+}
+
+pub async fn reload_tokens(State(app): State<Arc<App>>, Extension(caller): Extension<Arc<Caller>>) -> Response {
+    let reload = || app.keyring.hand_to(&app.gate).map_err(|error| Code::Internal.because(error.to_string()));
+    for_the_host(&app, &caller, "reload tokens", || reload().map(|()| json!({})))
 }

@@ -46,7 +46,7 @@ pub async fn read(gate: &Arc<Gate>, caller: Arc<Caller>, uri: &str) -> Result<Re
         Handle::Uart(_) => ("serial_read", json!({"port": name, "max_lines": 100})),
         _ => ("de_logcat", json!({"serial": name})),
     };
-    let answer = gate.call(caller, tool, arguments, None, std::future::pending::<()>()).await;
+    let answer = gate.call(caller.confined().into(), tool, arguments, None, std::future::pending::<()>()).await;
     let data = answer.into_data().map_err(|error| ErrorData::internal_error(error.message, None))?;
     let lines = || {
         data["lines"]

@@ -3,7 +3,7 @@
 mod devices;
 mod page;
 
-use dutbroker_actors::registry::Farm;
+use crate::gate::Gate;
 use metrics::{counter, describe_counter, describe_histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use page::Page;
@@ -18,6 +18,7 @@ impl Prometheus {
         let handle = PrometheusBuilder::new().set_buckets(&BUCKETS)?.install_recorder()?;
         describe_counter!("dutbroker_calls_total", "Tool calls, by tool and by error code or ok");
         describe_histogram!("dutbroker_call_duration_seconds", "How long tool calls took");
+        describe_counter!("dutbroker_cluster_checkpoint_failures_total", "Checkpoints that NATS did not take");
         describe_counter!("dutbroker_webhooks_total", "Webhook messages, by outcome");
         describe_counter!("dutbroker_ocr_reads_total", "Screens read by OCR");
         describe_counter!("dutbroker_actor_restarts_total", "Actors rebuilt after a panic");
@@ -34,7 +35,8 @@ impl Prometheus {
         Ok(Self(handle))
     }
 
-    pub fn render(&self, farm: &Farm) -> String {
+    pub fn render(&self, gate: &Gate) -> String {
+        let farm = &gate.farm;
         let (mut page, devices) = (Page(self.0.render()), farm.directory.all());
         page.gauge("build_info", "The broker's version").add(&[("version", env!("CARGO_PKG_VERSION"))], 1);
         page.gauge("lease_requests_waiting", "Requests that are queued for a lease").add(&[], farm.leases.waiting());
@@ -43,6 +45,11 @@ impl Prometheus {
             page.gauge("audit_disk_reserve_bytes", "The free space at which recording stops").add(&[], reserve);
         }
         page.counter("audit_written_bytes_total", "Bytes of records written").add(&[], farm.store.written.get());
+        if let Some(cluster) = &gate.cluster {
+            page.gauge("cluster_connected", "1 while NATS is connected").add(&[], u8::from(cluster.is_connected()));
+            let silent = cluster.members.hosts().iter().filter(|host| !cluster.reaches(host)).count();
+            page.gauge("cluster_hosts_unreachable", "Other hosts that do not answer").add(&[], silent);
+        }
         process(&mut page);
         devices::logs(&mut page, farm, &devices);
         devices::common(&mut page, farm, &devices);

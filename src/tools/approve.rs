@@ -17,13 +17,13 @@ pub struct Approve {
 
 /// The held calls that the caller could answer.
 pub fn pending(context: &Context) -> Vec<Held> {
-    let caller = &context.caller;
-    let mut held = if caller.check_admin().is_ok() { context.gate.approvals.pending() } else { Vec::new() };
-    held.retain(|held| caller.may_name(&held.device));
+    let mut held = if context.caller.check_admin().is_ok() { context.gate.approvals.pending() } else { Vec::new() };
+    held.retain(|held| context.may_name(&held.device));
     held
 }
 
 impl Arguments for Approve {
+    const PLACE: super::Place = super::Place::Host;
     const TOOL: Definition = Definition::for_people(
         "approve",
         Target::None,

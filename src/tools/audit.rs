@@ -38,6 +38,7 @@ pub struct ReadAudit {
 }
 
 impl Arguments for ReadAudit {
+    const PLACE: super::Place = super::Place::Host;
     const TOOL: Definition = Definition::for_people(
         "audit_read",
         Target::None,
@@ -46,7 +47,8 @@ impl Arguments for ReadAudit {
          An admin who names no device gets the broker's own too.",
     );
 
-    async fn run(self, context: Context) -> Result<Reply> {
+    async fn run(self, mut context: Context) -> Result<Reply> {
+        context.caller = context.caller.confined().into();
         let mut logs: Vec<_> =
             self.selector.select(&context)?.iter().map(|handle| handle.device().journal.clone()).collect();
         if !self.selector.is_given() && context.caller.may_read_broker_log() {
@@ -74,6 +76,7 @@ impl Arguments for ReadAudit {
 pub struct Verdict {}
 
 impl Arguments for Verdict {
+    const PLACE: super::Place = super::Place::Host;
     const TOOL: Definition = Definition::for_people(
         "audit_status",
         Target::None,
@@ -94,6 +97,7 @@ impl Arguments for Verdict {
 pub struct Verify {}
 
 impl Arguments for Verify {
+    const PLACE: super::Place = super::Place::Host;
     const TOOL: Definition = Definition::for_people(
         "audit_verify",
         Target::None,
@@ -105,9 +109,9 @@ impl Arguments for Verify {
         let busy = |_| Code::RateLimited.because("The logs are being verified. See audit_status when that is done.");
         let (place, layout) = (VERIFYING.try_acquire().map_err(busy)?, context.gate.farm.store.layout.clone());
         let verifying = tokio::task::spawn_blocking(move || {
-            let (_place, time, mut report) = (place, Timestamp::now(), verify(&layout, None)?);
+            let (_place, time, mut report) = (place, Timestamp::now(), verify(&layout, &[])?);
             report.notes.truncate(MOST_FINDINGS);
-report.faults.truncate(MOST_FINDINGS);
+            report.faults.truncate(MOST_FINDINGS);
             let mut shown = json!(report);
             (shown["time"], shown["intact"]) = (json!(time), report.faults.is_empty().into());
             *LAST_REPORT.lock() = Some(shown);

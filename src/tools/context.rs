@@ -1,5 +1,6 @@
 //! What the gate hands to a tool.
 
+use crate::cluster::{Card, Cluster};
 use crate::config::Settings;
 use crate::gate::{Caller, Gate};
 use dutbroker_actors::call::Call;
@@ -43,10 +44,40 @@ impl Context {
         board
     }
 
+    /// Of a device on this host.
+    pub fn may_name(&self, name: &str) -> bool {
+        self.caller.may_name(name, &self.settings.host)
+    }
+
+    /// If the call may reach other hosts.
+    pub fn cluster(&self) -> Option<&Arc<Cluster>> {
+        self.gate.cluster.as_ref().filter(|_| !self.caller.confined)
+    }
+
+    /// The devices that the caller may know of on any host that the call may reach, by name and then host.
+    pub fn cards(&self) -> Vec<Arc<Card>> {
+        let mut cards = self.cluster().map(|cluster| cluster.members.cards()).unwrap_or_default();
+        cards.retain(|card| self.caller.may_choose(&self.settings, card));
+        cards.extend(self.devices().iter().map(|handle| Card::of(handle, &self.settings.host).into()));
+        cards.sort_by(|a, b| (&a.name, &a.host).cmp(&(&b.name, &b.host)));
+        cards
+    }
+
+    /// What a caller is to call a device: its bare name where that leads to it and to no other.
+    pub fn address(&self, name: &str, host: &str) -> String {
+        let Some(cluster) = self.cluster() else { return name.into() };
+        let (others, is_here) = (cluster.members.named(name), self.gate.farm.directory.get(name).is_some());
+        match &others[..] {
+            [] if *host == *cluster.host => name.into(),
+            [only] if *only.host == *host && !is_here => name.into(),
+            _ => format!("{name}@{host}"),
+        }
+    }
+
     pub fn may_use(&self, resolved: &Resolved) -> bool {
         match resolved {
             Resolved::Device(handle) => self.caller.may_use(&self.settings, handle),
-            Resolved::Port(port) => self.caller.may_name(&port.name),
+            Resolved::Port(port) => self.may_name(&port.name),
         }
     }
 

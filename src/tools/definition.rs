@@ -15,6 +15,7 @@ use std::sync::Arc;
 /// A tool's own arguments. Their doc comments are what a model reads of them.
 pub trait Arguments: DeserializeOwned + JsonSchema + Send + 'static {
     const TOOL: Definition;
+    const PLACE: Place = Place::OfTarget;
 
     fn run(self, context: Context) -> impl Future<Output = Result<Reply>> + Send;
 }
@@ -36,6 +37,19 @@ impl Definition {
     pub const fn for_people(name: &'static str, target: Target, access: Access, description: &'static str) -> Self {
         Self { name, toolsets: &[], target, access, description }
     }
+}
+
+/// What says which host of a cluster a call is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    /// Its target. A tool that has none runs here, unless it has a version in `across`.
+    OfTarget,
+    /// An argument `host`, which the gate adds.
+    Host,
+    /// This argument, which names a device.
+    Device(&'static str),
+    /// This argument, if it has `@host`.
+    Task(&'static str),
 }
 
 /// The kind of device that a tool names. The gate finds it.
@@ -62,14 +76,12 @@ impl Target {
         }
     }
 
+    pub fn takes(self, kind: &str) -> bool {
+        matches!((self, kind), (Self::Any, _) | (Self::Uart, "uart") | (Self::Phone, "phone") | (Self::Board, "board"))
+    }
+
     pub fn fits(self, handle: &Handle) -> bool {
-        matches!(
-            (self, handle),
-            (Self::Any, _)
-                | (Self::Uart, Handle::Uart(_))
-                | (Self::Phone, Handle::Phone(_))
-                | (Self::Board, Handle::Board(_))
-        )
+        self.takes(handle.kind())
     }
 }
 
@@ -119,13 +131,14 @@ type Run = Box<dyn FnOnce(Context) -> BoxFuture<'static, Result<Reply>> + Send>;
 
 pub struct Tool {
     definition: Definition,
+    pub place: Place,
     pub schema: Arc<Map<String, Value>>,
     pub parse: fn(Map<String, Value>) -> Result<Run>,
 }
 
 impl Tool {
     pub fn of<A: Arguments>() -> Self {
-        Self { schema: schema::of::<A>().into(), definition: A::TOOL, parse: parse::<A> }
+        Self { schema: schema::of::<A>().into(), definition: A::TOOL, place: A::PLACE, parse: parse::<A> }
     }
 
     pub fn properties(&self) -> impl Iterator<Item = (&String, &Value)> {

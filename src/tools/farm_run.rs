@@ -1,11 +1,14 @@
 //! Runs the same calls on many devices, and folds the outcomes that are alike.
 
+use super::across::leased_devices;
 use super::selector::Selector;
 use super::{Access, Arguments, Context, Definition, Reply, Tool, number};
+use crate::cluster::{Card, split};
 use crate::gate::Answer;
-use dutbroker_actors::directory::Handle;
 use dutbroker_actors::error::{excerpt, nearest};
-use dutbroker_actors::leases::lease_id;
+use futures_util::future::OptionFuture;
+use std::sync::Arc;
+
 use dutbroker_actors::{Code, Error, Result};
 use futures_util::stream::{self, StreamExt};
 use schemars::JsonSchema;
@@ -107,26 +110,24 @@ impl FarmRun {
         Ok((tool, key, arguments))
     }
 
-    fn devices(&self, context: &Context, steps: &[Planned]) -> Result<Vec<Handle>> {
-        let lease = self.lease.as_ref().map(|handle| context.gate.farm.leases.get(&lease_id(handle))).transpose()?;
-        let mut devices = self.selector.select(context)?;
+    async fn devices(&self, context: &Context, steps: &[Planned]) -> Result<Vec<Arc<Card>>> {
+        let leased =
+            OptionFuture::from(self.lease.as_ref().map(|handle| leased_devices(context, handle))).await.transpose()?;
+        let mut devices = self.selector.choose(context)?;
         if !self.selector.is_given() {
-            let lease = lease.ok_or_else(|| {
+            let leased = leased.ok_or_else(|| {
                 Code::InvalidParam.because("Say where to run: `devices` ([\"*\"] for all), `labels` or `lease`.")
             })?;
-            devices.retain(|handle| lease.devices.contains(&handle.device().name));
+            devices.retain(|card| leased.contains(&card.address()));
         }
-        let fits = |handle: &Handle| steps.iter().all(|(tool, ..)| part_for(tool, handle).is_some());
+        let fits = |card: &Card| steps.iter().all(|(tool, ..)| part_for(tool, card).is_some());
         // A board stands for its first console and its phone, so they do not run by themselves too.
-        let boards = devices.iter().filter(|handle| matches!(handle, Handle::Board(_)) && fits(handle));
-        let covered: HashSet<String> = boards
-            .flat_map(|board| {
-                steps
-                    .iter()
-                    .filter_map(move |(tool, ..)| part_for(tool, board).filter(|part| *part != board.device().name))
-            })
-            .collect();
-        devices.retain(|handle| fits(handle) && !covered.contains(&handle.device().name));
+        let boards = devices.iter().filter(|card| card.kind == "board" && fits(card));
+        let parts = boards.flat_map(|board| {
+            steps.iter().filter_map(move |(tool, ..)| part_for(tool, board).filter(|part| part.name != board.name))
+        });
+        let covered: HashSet<String> = parts.map(Card::address).collect();
+        devices.retain(|card| fits(card) && !covered.contains(&card.address()));
         match devices.is_empty() {
             true => Err(Code::InvalidParam.because(
                 "No selected device is of the kind that all the steps are for. Run consoles and phones apart.",
@@ -136,18 +137,17 @@ impl FarmRun {
     }
 }
 
-/// The name of the device that `tool` is called on for `handle`.
-fn part_for(tool: &Tool, handle: &Handle) -> Option<String> {
-    let members = handle.members();
-    [handle].into_iter().chain(&members).find(|part| tool.target.fits(part)).map(|part| part.device().name.clone())
+/// The device that `tool` is called on for `card`.
+fn part_for<'a>(tool: &Tool, card: &'a Card) -> Option<&'a Card> {
+    [card].into_iter().chain(&card.members).find(|part| tool.target.takes(&part.kind))
 }
 
 /// `ok`, the data of the steps that succeeded, and the error of the one that did not.
-async fn run_on(context: &Context, handle: &Handle, steps: &[Planned]) -> Value {
+async fn run_on(context: &Context, card: &Card, steps: &[Planned]) -> Value {
     let (mut done, cancel) = (Vec::new(), &context.call.cancel);
     for (tool, key, arguments) in steps {
         let mut arguments = arguments.clone();
-        arguments[key] = part_for(tool, handle).unwrap_or_default().into();
+        arguments[key] = part_for(tool, card).map(|part| context.address(&part.name, &part.host)).into();
         let mut answer = match cancel.is_cancelled() {
             true => Answer::from(Err(Error::cancelled().with("effect", "none"))),
             false => context.gate.call(context.caller.clone(), tool.name, arguments, None, cancel.cancelled()).await,
@@ -163,7 +163,9 @@ async fn run_on(context: &Context, handle: &Handle, steps: &[Planned]) -> Value 
 /// Without what is incidental, and with the device's name taken out of the broker's own messages.
 fn essence(value: &Value, device: &str) -> Value {
     let field = |(key, value): (&String, &Value)| match value {
-        Value::String(message) if key == "message" => (key.clone(), message.replace(device, "{device}").into()),
+        Value::String(message) if key == "message" => {
+            (key.clone(), message.replace(split(device).0, "{device}").into())
+        }
         _ => (key.clone(), essence(value, device)),
     };
     match value {
@@ -239,9 +241,11 @@ impl Arguments for FarmRun {
         self.lease = self.lease.or(context.caller.overrides.lease.clone());
         let plan = |(number, step)| self.plan(&context, number, step).map_err(|error| error.and("Nothing was run."));
         let steps = &self.steps.iter().enumerate().map(plan).collect::<Result<Vec<_>>>()?;
-        let (devices, context) = (self.devices(&context, steps)?, &context);
+        let (devices, context) = (self.devices(&context, steps).await?, &context);
         let (total, mut outcomes, mut finished, mut failed) = (devices.len(), Outcomes::default(), 0, 0);
-        let run = |handle: Handle| async move { (run_on(context, &handle, steps).await, handle.device().name.clone()) };
+        let run = |card: Arc<Card>| async move {
+            (run_on(context, &card, steps).await, context.address(&card.name, &card.host))
+        };
         let mut runs = stream::iter(devices).map(run).buffer_unordered(self.concurrency);
         while let Some((outcome, device)) = runs.next().await {
             (finished, failed) = (finished + 1, failed + usize::from(outcome["ok"] == false));

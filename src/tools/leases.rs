@@ -6,8 +6,8 @@ use crate::gate::Role;
 use dutbroker_actors::device::Status;
 use dutbroker_actors::directory::Handle;
 use dutbroker_actors::events::ActorKind;
-use dutbroker_actors::leases::lease_id;
-use dutbroker_actors::{Code, Result};
+use dutbroker_actors::leases::{lease_id, new_handle};
+use dutbroker_actors::{Code, Error, Result};
 use jiff::SignedDuration;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -37,34 +37,40 @@ impl Acquire {
         if !self.selector.is_given() && self.count.is_none() {
             return Err(Code::InvalidParam.because("Say what to lease: `devices`, `labels` or `count`."));
         }
-        let (selected, boards, mut seen) =
-            (self.selector.select(context)?, context.gate.farm.directory.boards(), HashSet::new());
-        let is_up = |handle: &Handle| handle.device().status() == Status::Connected;
-        let mut devices = Vec::new();
-        for handle in &selected {
-            // A board is leased whole.
-            let (name, board) = (&handle.device().name, boards.get(&handle.device().name));
-            if board.is_some_and(|board| !context.caller.may_use(&context.settings, &Handle::Board(board.clone()))) {
-                let message = format!(
-                    "{name} is part of a board, which is leased whole, and you may not use all of it. Ask the broker's owner."
-                );
-                return Err(Code::DeviceNotAllowed.because(message));
-            }
-            let is_usable =
-                self.count.is_none() || (is_up(handle) && board.is_none_or(|board| board.members().iter().all(is_up)));
-            if is_usable && seen.insert(board.map_or(name, |board| &board.device.name)) {
-                let others = board.into_iter().flat_map(|board| board.names()).filter(|other| other != name);
-                devices.push([name.clone()].into_iter().chain(others).collect());
-            }
+        let devices = choices(context, &self.selector, self.count.is_some())?;
+        self.count.filter(|count| *count > devices.len()).map_or(Ok(()), |count| Err(too_few(count, devices.len())))?;
+        Ok(devices)
+    }
+}
+
+pub fn too_few(wanted: usize, usable: usize) -> Error {
+    Code::DeviceNotFound
+        .because(format!("{wanted} are wanted, and only {usable} connected devices match. See farm_status."))
+}
+
+/// Each is a device, or all of a board.
+fn choices(context: &Context, selector: &Selector, only_connected: bool) -> Result<Vec<Vec<String>>> {
+    let (selected, boards, mut seen) =
+        (selector.select(context)?, context.gate.farm.directory.boards(), HashSet::new());
+    let is_up = |handle: &Handle| handle.device().status() == Status::Connected;
+    let mut devices = Vec::new();
+    for handle in &selected {
+        // A board is leased whole.
+        let (name, board) = (&handle.device().name, boards.get(&handle.device().name));
+        if board.is_some_and(|board| !context.caller.may_use(&context.settings, &Handle::Board(board.clone()))) {
+            let message = format!(
+                "{name} is part of a board, which is leased whole, and you may not use all of it. Ask the broker's owner."
+            );
+            return Err(Code::DeviceNotAllowed.because(message));
         }
-        match self.count.filter(|count| *count > devices.len()) {
-            Some(count) => Err(Code::DeviceNotFound.because(format!(
-                "{count} are wanted, and only {} connected devices match. See farm_status.",
-                devices.len()
-            ))),
-            None => Ok(devices),
+        let is_usable =
+            !only_connected || (is_up(handle) && board.is_none_or(|board| board.members().iter().all(is_up)));
+        if is_usable && seen.insert(board.map_or(name, |board| &board.device.name)) {
+            let others = board.into_iter().flat_map(|board| board.names()).filter(|other| other != name);
+            devices.push([name.clone()].into_iter().chain(others).collect());
         }
     }
+    Ok(devices)
 }
 
 impl Arguments for Acquire {
@@ -85,7 +91,8 @@ impl Arguments for Acquire {
             None => {
                 let (devices, wait) = (self.candidates(&context)?, Duration::from_secs_f64(self.wait_s.unwrap_or(0.0)));
                 let count = self.count.unwrap_or(devices.len());
-                leases.acquire(&context.call, devices, count, ttl, wait).await?
+                let handle = context.caller.lease_handle.clone().unwrap_or_else(new_handle);
+                (handle.clone(), leases.acquire(&context.call, &handle, devices, count, ttl, wait).await?)
             }
         };
         Reply::with(
@@ -95,7 +102,7 @@ impl Arguments for Acquire {
 }
 
 fn visible<'a>(context: &Context, devices: &'a [String]) -> Vec<&'a String> {
-    devices.iter().filter(|device| context.caller.may_name(device)).collect()
+    devices.iter().filter(|device| context.may_name(device)).collect()
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -106,6 +113,7 @@ pub struct Release {
 }
 
 impl Arguments for Release {
+    const PLACE: super::Place = super::Place::Device("device");
     const TOOL: Definition = Definition::of_farm(
         "lease_release",
         Access::Arrange,
@@ -123,7 +131,7 @@ impl Arguments for Release {
                 ));
             }
             (None, Some(device)) => {
-                let lease = leases.holder(&device).filter(|_| caller.may_name(&device));
+                let lease = leases.holder(&device).filter(|_| context.may_name(&device));
                 (
                     lease
                         .ok_or_else(|| Code::InvalidParam.because("That device has no lease. See farm_status."))?
@@ -136,5 +144,31 @@ impl Arguments for Release {
         };
         let lease = leases.release(&context.call, &id, how).await?;
         Reply::with(json!({"devices": visible(&context, &lease.devices)}))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Survey {
+    #[serde(flatten)]
+    selector: Selector,
+    lease: Option<String>,
+}
+
+impl Arguments for Survey {
+    const TOOL: Definition = Definition::for_people(
+        super::SURVEY,
+        super::Target::None,
+        Access::Read,
+        "How many of this host's devices are `usable` and `free` to lease, or the `devices` of a lease. Hosts ask it of each other.",
+    );
+
+    async fn run(self, context: Context) -> Result<Reply> {
+        let leases = &context.gate.farm.leases;
+        if let Some(handle) = self.lease {
+            return Reply::with(json!({"devices": visible(&context, &leases.get(&lease_id(&handle))?.devices)}));
+        }
+        let usable = choices(&context, &self.selector, true)?;
+        let free = usable.iter().filter(|choice| choice.iter().all(|device| leases.holder(device).is_none()));
+        Reply::with(json!({"usable": usable.len(), "free": free.count()}))
     }
 }

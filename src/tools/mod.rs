@@ -1,5 +1,6 @@
 //! The one table of tools. To add one, write its arguments, implement `Arguments`, and name it in `all`.
 
+pub mod across;
 mod approve;
 mod audit;
 mod boards;
@@ -28,13 +29,15 @@ mod watch;
 mod writes;
 
 pub use context::Context;
-pub use definition::{Access, Arguments, Definition, Reply, Target, Tool};
+pub use definition::{Access, Arguments, Definition, Place, Reply, Target, Tool};
 pub use farm_run::Step;
 pub use reference::reference;
+pub use selector::ambiguous;
 pub use serial_io::decode_base64;
 
 use std::sync::LazyLock;
 
+pub const SURVEY: &str = "lease_survey";
 /// The longest that any call may wait.
 pub const LONGEST_WAIT_MS: u64 = 3_600_000;
 
@@ -101,6 +104,7 @@ pub fn all() -> &'static [Tool] {
             Tool::of::<tasks::RunTask>(),
             Tool::of::<tasks::SubmitTask>(),
             Tool::of::<approve::Approve>(),
+            Tool::of::<leases::Survey>(),
             Tool::of::<streams::Follow>(),
             Tool::of::<streams::Lend>(),
             Tool::of::<watch::WatchFarm>(),

@@ -1,6 +1,6 @@
 //! A tool's input schema: small, because a model reads all of them before its first call.
 
-use super::{Arguments, Target};
+use super::{Arguments, Place, Target};
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
@@ -18,6 +18,9 @@ pub fn of<A: Arguments>() -> Map<String, Value> {
         properties.insert(key.into(), json!({"type": "string", "description": description}));
     }
     properties.extend(own["properties"].as_object().cloned().unwrap_or_default());
+    if A::PLACE == Place::Host {
+        properties.insert("host".into(), json!({"type": "string", "description": "Default: this one"}));
+    }
     if A::TOOL.access.may_change() {
         let write_id =
             json!({"type": "string", "minLength": 1, "maxLength": 128, "description": "Random; makes a retry safe"});

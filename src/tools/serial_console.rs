@@ -73,8 +73,11 @@ impl Arguments for Reach {
         let goal = if let Some(Goal::Bootloader) = self.state { State::Bootloader } else { State::Shell };
         // Its power is used only by one who could call board_power, and unhindered.
         let board = context.gate.farm.directory.board_of(&context.device().name).filter(|board| {
-            let is_guarded =
-                context.settings.guards.iter().any(|guard| guard.stops(&board.device.name, "board_power", "cycle"));
+            let is_guarded = context
+                .settings
+                .guards
+                .iter()
+                .any(|guard| guard.stops(&board.device.name, &context.settings.host, "board_power", "cycle"));
             board.spec().switch.is_some()
                 && !is_guarded
                 && context.caller.may_use(&context.settings, &Handle::Board(board.clone()))

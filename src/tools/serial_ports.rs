@@ -24,7 +24,7 @@ impl Arguments for ListPorts {
 
     async fn run(self, context: Context) -> Result<Reply> {
         let mut ports = context.gate.farm.directory.list_ports().await?;
-        ports.retain(|port| context.caller.may_name(&port.name));
+        ports.retain(|port| context.may_name(&port.name));
         Reply::with(json!({"ports": ports}))
     }
 }

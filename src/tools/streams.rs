@@ -1,7 +1,7 @@
 //! Calls that stream, for the command line and the RFC 2217 export. They are in no toolset, so no model sees them.
 
 use super::{Access, Arguments, Context, Definition, LONGEST_WAIT_MS, Reply, Target};
-use crate::gate::Via;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use dutbroker_actors::call::Updates;
 use dutbroker_actors::events::TextStream;
@@ -87,7 +87,7 @@ impl Arguments for Lend {
     };
 
     async fn run(self, context: Context) -> Result<Reply> {
-        if context.caller.via != Via::Cli {
+        if !context.caller.is_at_the_host() {
             return Err(
                 Code::Unsupported.because("A port can be lent only on its own host. Use its RFC 2217 export instead.")
             );

@@ -2,7 +2,7 @@
 
 use super::selector::Selector;
 use super::{Access, Arguments, Context, Definition, Reply};
-use crate::gate::Via;
+
 use crate::tasks::{self, Progress, Run, TaskSpec, junit};
 use dutbroker_actors::directory::Handle;
 use dutbroker_actors::error::excerpt;
@@ -34,12 +34,12 @@ fn find<'a>(context: &'a Context, name: &str) -> Result<&'a TaskSpec> {
 }
 
 fn may_run(context: &Context, task: &TaskSpec) -> bool {
-    context.caller.via == Via::Cli || task.run_by.contains(&context.caller.principal)
+    context.caller.is_at_the_host() || task.run_by.contains(&context.caller.principal)
 }
 
 async fn runs(context: &Context, name: &str) -> Result<Vec<Run>> {
     let mut runs = context.gate.tasks.runs(name).await?;
-    runs.retain(|run| run.devices.iter().all(|device| context.caller.may_name(device)));
+    runs.retain(|run| run.devices.iter().all(|device| context.may_name(device)));
     Ok(runs)
 }
 
@@ -94,6 +94,7 @@ pub struct GetTaskState {
 }
 
 impl Arguments for GetTaskState {
+    const PLACE: super::Place = super::Place::Task("name");
     const TOOL: Definition = Definition::of_farm(
         "de_get_task_state",
         Access::Read,
@@ -127,6 +128,7 @@ pub struct RunTask {
 }
 
 impl Arguments for RunTask {
+    const PLACE: super::Place = super::Place::Task("name");
     const TOOL: Definition = Definition::of_farm(
         "de_run_task",
         Access::Launch,
@@ -176,9 +178,13 @@ impl Arguments for SubmitTask {
         }
         let Self(task) = &self;
         task.check()?;
-        let devices = Selector { devices: task.devices.clone(), labels: task.labels.clone() }.select(&context)?;
+        let devices = Selector { devices: task.devices.clone(), labels: task.labels.clone() }
+            .choose(&context)?
+            .into_iter()
+            .filter(|card| card.host == context.settings.host)
+            .count();
         let config = toml::to_string(&File { task: [task] })
             .map_err(|_| Code::InvalidParam.because("A config has no null. Leave such arguments out."))?;
-        Reply::with(json!({"config": config, "matches": devices.len(), "replaces": find(&context, &task.name).is_ok()}))
+        Reply::with(json!({"config": config, "matches": devices, "replaces": find(&context, &task.name).is_ok()}))
     }
 }

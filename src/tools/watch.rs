@@ -45,10 +45,11 @@ impl WatchFarm {
     async fn facts(context: &Context) -> Value {
         let (caller, directory) = (&context.caller, &context.gate.farm.directory);
         let mut ports = directory.unopened_ports().await.unwrap_or_default();
-        ports.retain(|port| caller.may_name(&port.name));
+        ports.retain(|port| context.may_name(&port.name));
         let refusal = caller.check_operator().and_then(|()| caller.check_write_permission(&context.settings)).err();
         json!({
-            "host": context.settings.host, "version": env!("CARGO_PKG_VERSION"),
+            "host": context.settings.host,
+            "hosts": context.cluster().map(|cluster| cluster.members.hosts()), "version": env!("CARGO_PKG_VERSION"),
             "principal": caller.principal, "role": caller.role, "read_only": refusal.map(|error| error.message),
             "ports": ports.iter().map(|port| json!({"name": port.name, "path": port.path, "usb": port.usb})).collect::<Value>(),
             "held": approve::pending(context),
@@ -57,6 +58,7 @@ impl WatchFarm {
 }
 
 impl Arguments for WatchFarm {
+    const PLACE: super::Place = super::Place::Host;
     const TOOL: Definition = Definition::for_people(
         "farm_watch",
         Target::None,

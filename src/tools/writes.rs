@@ -22,7 +22,7 @@ impl Arguments for Status {
     };
 
     async fn run(self, context: Context) -> Result<Reply> {
-        Reply::with(context.device().write_status(&context.caller.principal, &self.write_id)?.shown())
+        Reply::with(context.device().trace_write(&context.caller.principal, &self.write_id).await?.shown())
     }
 }
 

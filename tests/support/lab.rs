@@ -248,7 +248,7 @@ impl Lab {
 
     pub fn segments(&self, device: &str) -> Vec<PathBuf> {
         let files = fs::read_dir(self.path("state/audit").join(device)).unwrap().map(|entry| entry.unwrap().path());
-        let mut segments: Vec<PathBuf> = files.filter(|path| path.extension().unwrap() == "jsonl").collect();
+        let mut segments: Vec<PathBuf> = files.filter(|path| path.to_str().unwrap().contains(".jsonl")).collect();
         segments.sort();
         segments
     }

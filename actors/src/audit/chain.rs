@@ -1,5 +1,7 @@
 //! One device's audit as its writer and the keeper share it.
 
+use super::record::Interrupted;
+use super::tail::Tail;
 use super::{AuditActor, Head};
 use crate::events::Journal;
 use crate::supervise::Post;
@@ -25,6 +27,8 @@ pub struct Chain {
     pub ledger: Arc<Ledger>,
     pub folder: PathBuf,
     pub actor: Arc<Post<AuditActor>>,
+    /// What was found at start, until a header has declared it.
+    pub(super) interrupted: Mutex<Vec<Interrupted>>,
     description: Mutex<Value>,
     progress: Mutex<Progress>,
 }
@@ -46,12 +50,19 @@ impl Progress {
 }
 
 impl Chain {
-    pub(super) fn new(name: &str, folder: PathBuf, head: Head, resume: &Resume, ledger: Ledger) -> Arc<Self> {
+    pub(super) fn new(
+        name: &str,
+        folder: PathBuf,
+        Tail { head, interrupted }: Tail,
+        resume: &Resume,
+        ledger: Ledger,
+    ) -> Arc<Self> {
         Arc::new(Self {
             journal: Journal::new(name, folder.clone(), resume),
             ledger: Arc::new(ledger),
             folder,
             actor: Post::vacant(),
+            interrupted: interrupted.into(),
             description: Mutex::default(),
             progress: Mutex::new(Progress { head, ..Progress::default() }),
         })

@@ -2,7 +2,7 @@
 
 use super::Layout;
 use super::record::Hash;
-use super::segment::find_tail;
+use super::tail::find_tail;
 use crate::os::{read_if_present, replace_file, sync_filesystem};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use jiff::Timestamp;

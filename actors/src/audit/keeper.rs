@@ -9,7 +9,8 @@ use crate::error::{Code, Result};
 use crate::events::Body;
 use crate::os::sync_filesystem;
 use actix::prelude::*;
-use std::fs::{self, File};
+use std::collections::HashMap;
+use std::fs::File;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -97,7 +98,10 @@ impl Keeper {
             Checkpoint::sign(heads.clone(), &self.store.key).save(&self.store.layout)?;
             *self.store.signed.lock() = heads;
         }
-        doomed.iter().try_for_each(|segment| fs::remove_file(&segment.path))?;
+        {
+            let _turn = self.store.rearranging.lock();
+            doomed.iter().try_for_each(Segment::delete)?;
+        }
         recorded.map_err(io::Error::other)
     }
 
@@ -114,6 +118,27 @@ impl Keeper {
         self.checkpoint(self.sync(&devices)?, true).await?;
         sealed.into_iter().collect::<Result<()>>().map_err(io::Error::other)?;
         self.store.sequence.lock().close()
+    }
+}
+
+/// Compresses the segments that signed heads have left behind, one at a time and off this thread.
+async fn keep_packing(store: Arc<Store>) {
+    let mut packed = HashMap::<String, u64>::new();
+    loop {
+        tokio::time::sleep(SYNC_EVERY).await;
+        let is_due = |(name, head): &(&String, &Head)| {
+            store.settings().compress && head.segment > *packed.get(*name).unwrap_or(&1)
+        };
+        let due: Vec<_> =
+            store.signed.lock().iter().filter(is_due).map(|(name, head)| (name.clone(), head.segment)).collect();
+        for (name, newest) in due {
+            packed.insert(name.clone(), newest);
+            let store = store.clone();
+            let packing = tokio::task::spawn_blocking(move || store.pack(&name, newest)).await;
+            if let Ok(Err(error)) = packing {
+                tracing::warn!("A segment stays uncompressed until the next is finished: {error}");
+            }
+        }
     }
 }
 
@@ -136,7 +161,9 @@ impl Actor for Keeper {
                 failing = outcome.is_err();
             }
         };
-        self.rounds = Some(context.spawn(rounds.into_actor(self)));
+        self.rounds = Some(context.spawn(
+            futures_util::future::join(rounds, keep_packing(self.store.clone())).into_actor(self).map(|_, _, _| ()),
+        ));
     }
 }
 

@@ -4,7 +4,10 @@ mod actor;
 mod chain;
 mod checkpoint;
 mod export;
+#[cfg(feature = "faults")]
+pub(crate) mod fuzz;
 mod keeper;
+mod packed;
 mod reader;
 mod record;
 mod retention;
@@ -12,12 +15,13 @@ mod segment;
 mod sequence;
 mod skim;
 mod store;
+mod tail;
 mod verify;
 mod writer;
 
 pub(crate) use actor::{AuditActor, Seal};
 pub(crate) use chain::{Chain, Resume};
-pub use checkpoint::{Checkpoint, Head};
+pub use checkpoint::{Checkpoint, Head, Heads};
 pub use export::{ExportFormat, export};
 pub(crate) use keeper::{Finish, Keeper};
 pub(crate) use reader::{EventReader, walk_back};

@@ -97,7 +97,7 @@ impl EventReader {
 
 /// The start of a line at or shortly before the event that holds the number after `cursor`.
 pub(super) fn bisect(segment: &Segment, cursor: u64) -> io::Result<u64> {
-    let (mut low, mut high) = (0, segment.path.metadata()?.len());
+    let (mut low, mut high) = (0, segment.length()?);
     while cursor > segment.after_seq && high.saturating_sub(low) > NEAR {
         let middle = low.midpoint(high);
         let mut lines = segment.lines(middle)?;

@@ -11,7 +11,7 @@ pub const FORMAT_VERSION: u32 = 1;
 const HASH_FIELD: &[u8] = b",\"hash\":\"";
 const LINE_END: &[u8] = b"\"}\n";
 /// The length of all that follows the hashed part of a line.
-pub const TRAILER: usize = HASH_FIELD.len() + 64 + LINE_END.len();
+const TRAILER: usize = HASH_FIELD.len() + 64 + LINE_END.len();
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hash(#[serde(with = "hex")] pub [u8; 32]);
@@ -71,9 +71,16 @@ pub struct Header {
     /// The path, USB identity and line settings, or the phone's serial and model.
     pub identity: Value,
     pub previous: Hash,
-    /// What a crash left after the previous segment's last whole record.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub torn: Option<Hash>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub interrupted: Vec<Interrupted>,
+}
+
+/// An earlier segment that was never sealed, as the broker found it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Interrupted {
+    pub segment: u64,
+    /// The digest of its last good record's hash and of what follows that.
+    pub state: Hash,
 }
 
 pub fn frame(line: &[u8]) -> Option<Frame> {

@@ -11,7 +11,7 @@ pub fn expired(folder: &Path, newest: u64, settings: &AuditSettings) -> io::Resu
         return Ok(Vec::new());
     }
     let segments = Segment::list(folder)?;
-    let files = segments.iter().map(|segment| segment.path.metadata()).collect::<io::Result<Vec<_>>>()?;
+    let files = segments.iter().map(Segment::stored).collect::<io::Result<Vec<_>>>()?;
     let mut total: u64 = files.iter().map(|file| file.len()).sum();
     let mut expired = Vec::new();
     for (segment, file) in segments.into_iter().zip(files) {

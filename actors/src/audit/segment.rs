@@ -1,6 +1,7 @@
 //! The files of one chain, and how far each can be trusted.
 
 use super::Head;
+use super::packed::Unpacker;
 use super::record::{self, Frame, Hash, Header};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
@@ -11,6 +12,7 @@ const LONGEST_LINE: u64 = 16 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Segment {
+    /// As it is named until it is compressed.
     pub path: PathBuf,
     pub index: u64,
     /// The last number used before it.
@@ -29,19 +31,57 @@ impl Segment {
             entries => entries?.collect::<io::Result<Vec<_>>>()?,
         };
         let mut segments: Vec<Self> = entries.iter().filter_map(|entry| Self::named(entry.path())).collect();
-        segments.sort_by_key(|segment| segment.index);
+        segments.sort_by(|a, b| (a.index, &a.path).cmp(&(b.index, &b.path)));
+        segments.dedup_by(|a, b| a.path == b.path);
         Ok(segments)
     }
 
-    fn named(path: PathBuf) -> Option<Self> {
+    fn named(mut path: PathBuf) -> Option<Self> {
+        if path.extension()? == "zst" {
+            path.set_extension("");
+        }
         let (index, after_seq) = path.file_name()?.to_str()?.strip_suffix(".jsonl")?.split_once('-')?;
         Some(Self { index: index.parse().ok()?, after_seq: after_seq.parse().ok()?, path })
     }
 
+    pub fn packed(&self) -> PathBuf {
+        self.path.with_added_extension("zst")
+    }
+
+    /// The file that holds it now. It may be compressed at any moment, so the plain name is tried first.
+    fn open(&self) -> io::Result<(File, bool)> {
+        match File::open(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok((File::open(self.packed())?, true)),
+            plain => Ok((plain?, self.path.extension().is_some_and(|extension| extension == "zst"))),
+        }
+    }
+
+    pub fn stored(&self) -> io::Result<fs::Metadata> {
+        self.open()?.0.metadata()
+    }
+
+    pub fn stored_at(&self) -> PathBuf {
+        if self.path.exists() { self.path.clone() } else { self.packed() }
+    }
+
+    /// Of its text.
+    pub fn length(&self) -> io::Result<u64> {
+        match self.open()? {
+            (file, true) => Ok(Unpacker::at(file, 0)?.length),
+            (file, false) => Ok(file.metadata()?.len()),
+        }
+    }
+
+    pub fn delete(&self) -> io::Result<()> {
+        [self.packed(), self.path.clone()].iter().filter(|path| path.exists()).try_for_each(fs::remove_file)
+    }
+
     pub fn lines(&self, offset: u64) -> io::Result<Lines> {
-        let mut file = File::open(&self.path)?;
-        file.seek(SeekFrom::Start(offset))?;
-        Ok(Lines { file: BufReader::with_capacity(64 << 10, file), line: Vec::new() })
+        let text: Box<dyn Read + Send + Sync> = match self.open()? {
+            (file, true) => Box::new(Unpacker::at(file, offset)?),
+            (mut file, false) => Box::new(file.seek(SeekFrom::Start(offset)).map(|_| file)?),
+        };
+        Ok(Lines { file: BufReader::with_capacity(64 << 10, text), line: Vec::new() })
     }
 
     /// Follows the chain for as long as it holds, from `trusted` or else from the header.
@@ -54,8 +94,7 @@ impl Segment {
                 scan.hash = header.previous;
                 scan.header = Some(header);
             }
-            let sealed = matches!(record::frame(&scan.last), Some(Frame::Seal { .. }));
-            let Some(hash) = scan.hash.check(line).filter(|_| !sealed) else {
+            let Some(hash) = scan.hash.check(line).filter(|_| !scan.is_sealed()) else {
                 scan.rest = line.to_vec();
                 // An unfinished line may be one that the broker is writing at this moment.
                 if line.ends_with(b"\n") {
@@ -72,7 +111,7 @@ impl Segment {
 }
 
 pub struct Lines {
-    file: BufReader<File>,
+    file: BufReader<Box<dyn Read + Send + Sync>>,
     line: Vec<u8>,
 }
 
@@ -96,26 +135,18 @@ pub struct Scan {
     pub rest: Vec<u8>,
 }
 
-/// Where a chain goes on.
-#[derive(Clone, Debug, Default)]
-pub struct Tail {
-    pub head: Head,
-    pub torn: Option<Hash>,
-}
-
-/// Finds the end of the chain in `folder`, which is known to have reached `known`.
-///
-/// If the files fall short of that, the chain goes on from `known` all the same, so that the cut shows for ever.
-pub fn find_tail(folder: &Path, known: Option<&Head>) -> io::Result<Tail> {
-    let fallback = known.cloned().unwrap_or_default();
-    for segment in Segment::list(folder)?.iter().rev().take_while(|segment| segment.index >= fallback.segment) {
-        let scan = segment.scan(known.filter(|known| known.segment == segment.index), |_| {})?;
-        // Without one whole record it is a stub, left by a crash, that the next segment will replace.
-        if scan.offset > 0 {
-            let seq = record::last_seq(&scan.last).unwrap_or(fallback.seq);
-            let head = Head { segment: segment.index, offset: scan.offset, seq, hash: scan.hash, ..fallback };
-            return Ok(Tail { head, torn: (!scan.rest.is_empty()).then(|| Hash::of(&scan.rest)) });
-        }
+impl Scan {
+    pub fn is_sealed(&self) -> bool {
+        matches!(record::frame(&self.last), Some(Frame::Seal { .. }))
     }
-    Ok(Tail { head: fallback, torn: None })
+
+    /// A crash leaves an unfinished line. A power cut can also leave zeros or other bytes that JSON never has.
+    pub fn looks_interrupted(&self) -> bool {
+        !self.is_sealed() && (!self.rest.contains(&b'\n') || self.rest.iter().any(|&byte| byte < b'\t'))
+    }
+
+    /// Stands for all of the file, good and bad.
+    pub fn fingerprint(&self) -> Hash {
+        Hash::of(&[&self.hash.0[..], &self.rest].concat())
+    }
 }

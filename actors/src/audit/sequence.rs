@@ -2,7 +2,7 @@
 //!
 //! One reservation covers all devices. It is so large that receiving never has to wait for the next.
 
-use crate::os::{private_file, read_if_present, replace_file};
+use crate::os::{private_file, read_if_present, replace_file, sync_filesystem};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io;
@@ -45,6 +45,10 @@ impl Sequence {
             None => replace_file(path, Reservation::default().encode()?.as_bytes()).map(|()| Reservation::default())?,
         };
         let mut sequence = Self { file: private_file().write(true).open(path)?, saved };
+        if saved.running {
+            // The chains go on from what the last run wrote, and that will be signed, so it must be on the disk.
+            sync_filesystem(&sequence.file)?;
+        }
         let floor = if saved.running { saved.ceiling } else { saved.floor };
         sequence.save(Reservation { floor, ceiling: saved.ceiling.max(floor + BLOCK), running: true })?;
         Ok(sequence)

@@ -2,8 +2,9 @@
 
 use super::checkpoint::{Heads, create_key, load_key};
 use super::record::Hash;
-use super::segment::{Segment, find_tail};
+use super::segment::Segment;
 use super::sequence::Sequence;
+use super::tail::find_tail;
 use super::{BROKER, Chain, Checkpoint, Head, Resume};
 use crate::os::private_folder;
 use crate::writes::LedgerFile;
@@ -31,6 +32,7 @@ pub enum Policy {
 pub struct AuditSettings {
     pub policy: Policy,
     pub segment_bytes: u64,
+    pub compress: bool,
     pub retention_age: Option<Duration>,
     /// For each device.
     pub retention_bytes: Option<u64>,
@@ -85,6 +87,8 @@ pub struct Store {
     pub(super) sequence: Mutex<Sequence>,
     /// The heads in the saved checkpoint.
     pub(super) signed: Mutex<Heads>,
+    /// Is held while a segment is replaced or deleted.
+    pub(super) rearranging: Mutex<()>,
     floor: u64,
     settings: RwLock<AuditSettings>,
     chains: Mutex<BTreeMap<String, Arc<Chain>>>,
@@ -110,6 +114,7 @@ impl Store {
         Ok(Arc::new(Self {
             floor: sequence.floor(),
             written: Default::default(),
+            rearranging: Mutex::default(),
             sequence: Mutex::new(sequence),
             signed: Mutex::new(signed),
             settings: RwLock::new(settings),
@@ -144,7 +149,8 @@ impl Store {
 
     pub(crate) fn open_chain(&self, name: &str) -> io::Result<Arc<Chain>> {
         let (folder, known) = (self.layout.chain(name), self.signed.lock().get(name).cloned());
-        let mut head = find_tail(&folder, known.as_ref())?.head;
+        let mut tail = find_tail(&folder, known.as_ref())?;
+        let head = &mut tail.head;
         if head.segment == 0 {
             head.seq = self.floor;
         }
@@ -152,9 +158,16 @@ impl Store {
         let origin = first.unwrap_or(if head.segment == 0 { head.seq } else { 0 });
         let resume = Resume { origin, recorded: head.seq, head: head.seq.max(self.floor) };
         self.sequence.lock().cover(resume.head)?;
-        let chain = Chain::new(name, folder, head, &resume, LedgerFile::load(&self.layout.ledger(name))?);
+        let chain = Chain::new(name, folder, tail, &resume, LedgerFile::load(&self.layout.ledger(name))?);
         self.chains.lock().insert(name.into(), chain.clone());
         Ok(chain)
+    }
+
+    /// A checkpoint of the signed heads that differ from `known`, if any do.
+    pub fn sign_beyond(&self, known: &Heads) -> Option<Checkpoint> {
+        let mut heads = self.signed.lock().clone();
+        heads.retain(|name, head| known.get(name) != Some(head));
+        (!heads.is_empty()).then(|| Checkpoint::sign(heads, &self.key))
     }
 
     /// The free space of the disk, and how much of it recording leaves alone.

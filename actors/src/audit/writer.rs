@@ -1,13 +1,14 @@
 //! Appends records to one chain's newest segment, and starts the next when it is due.
 
 use super::record::{FORMAT_VERSION, Frame, Header};
-use super::segment::{Segment, Tail, find_tail};
+use super::segment::Segment;
+use super::tail::{Tail, find_tail};
 use super::{Chain, Head, Store};
 use crate::events::Event;
 use crate::os::{private_file, private_folder};
 use jiff::Timestamp;
 use serde::Serialize;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -25,7 +26,16 @@ pub struct Writer {
 
 impl Writer {
     pub fn resume(store: &Arc<Store>, chain: &Arc<Chain>) -> io::Result<Self> {
-        let tail = find_tail(&chain.folder, Some(&chain.head()))?;
+        let mut tail = find_tail(&chain.folder, Some(&chain.head()))?;
+        // Those before the head are known only from when the chain was opened.
+        let earlier = chain
+            .interrupted
+            .lock()
+            .iter()
+            .filter(|found| found.segment < chain.head().segment)
+            .cloned()
+            .collect::<Vec<_>>();
+        tail.interrupted.splice(..0, earlier);
         Ok(Self { store: store.clone(), chain: chain.clone(), tail, open: None })
     }
 
@@ -60,9 +70,11 @@ impl Writer {
         let mut index = head.segment + 1;
         for stub in Segment::list(&folder)?.iter().filter(|segment| segment.index > head.segment) {
             // A crash can leave a file with no whole line. Anything more is evidence, and stays.
-            match stub.lines(0)?.next()?.is_some_and(|line| line.ends_with(b"\n")) {
-                true => index = stub.index + 1,
-                false => fs::remove_file(&stub.path)?,
+            if stub.lines(0)?.next()?.is_some_and(|line| line.ends_with(b"\n")) {
+                index = stub.index + 1;
+            } else {
+                stub.delete()?;
+                self.tail.interrupted.retain(|found| found.segment != stub.index);
             }
         }
         let path = Segment::new(&folder, index, head.seq).path;
@@ -76,11 +88,12 @@ impl Writer {
             time: Timestamp::now(),
             identity: self.chain.description(),
             previous: head.hash,
-            torn: self.tail.torn.take(),
+            interrupted: std::mem::take(&mut self.tail.interrupted),
         };
         self.tail.head = Head { segment: index, offset: 0, ..head };
         self.chain.needs_folder_sync();
         self.write(&file, &[Frame::Header(header.into())], head.seq)?;
+        self.chain.interrupted.lock().clear();
         self.open = Some((file.clone(), Instant::now()));
         Ok(file)
     }
@@ -88,7 +101,8 @@ impl Writer {
     fn write(&mut self, file: &Arc<File>, records: &[impl Serialize], seq: u64) -> io::Result<()> {
         let (head, mut lines) = (&mut self.tail.head, Vec::with_capacity(8 << 10));
         let hash = records.iter().try_fold(head.hash, |hash, record| hash.append(record, &mut lines))?;
-        (&**file).write_all(&lines)?;
+        // Whole records of a write that fails are part of the chain too.
+        (&**file).write_all(&lines).inspect_err(|_| self.chain.needs_sync(file))?;
         self.store.written.add(lines.len());
         (head.hash, head.seq, head.offset) = (hash, seq, head.offset + lines.len() as u64);
         self.chain.advance(head, file);

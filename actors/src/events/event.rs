@@ -136,6 +136,9 @@ pub struct Origin {
     /// The name that the caller gave itself. Nothing vouches for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<String>,
+    /// The host that the caller is connected to, if that is another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forwarded_by: Option<String>,
     pub call_id: String,
     /// Tells apart the agents of one principal, where the transport can.
     #[serde(skip)]

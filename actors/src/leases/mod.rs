@@ -54,8 +54,13 @@ pub struct Leases {
     store: Arc<Store>,
 }
 
+pub fn new_handle() -> String {
+    crate::random_id(16)
+}
+
+/// In a cluster, a handle goes on with `@` and its hosts.
 pub fn lease_id(handle: &str) -> String {
-    hex::encode(Sha256::digest(handle.trim()))
+    hex::encode(Sha256::digest(handle.trim().split('@').next().unwrap_or_default()))
 }
 
 fn over() -> Error {
@@ -204,17 +209,18 @@ impl Leases {
         }
     }
 
-    /// Takes `count` of `choices`, or none. Returns the handle.
+    /// Takes `count` of `choices`, or none.
     pub async fn acquire(
         self: &Arc<Self>,
         call: &Call,
+        handle: &str,
         choices: Vec<Vec<String>>,
         count: usize,
         ttl: SignedDuration,
         wait: Duration,
-    ) -> Result<(String, Arc<Lease>)> {
-        let (handle, Origin { principal, claim, .. }) = (crate::random_id(16), Origin::clone(&call.origin));
-        let (id, mut changes) = (lease_id(&handle), self.version.subscribe());
+    ) -> Result<Arc<Lease>> {
+        let Origin { principal, claim, .. } = Origin::clone(&call.origin);
+        let (id, mut changes) = (lease_id(handle), self.version.subscribe());
         let lease = Lease { id: id.clone(), principal, claim, devices: Vec::new(), expires_at: Timestamp::MIN };
         self.change(|table| {
             (table.waiting() < MOST_WAITING).then(|| table.ask(Request { lease, choices: choices.clone(), count, ttl }))
@@ -236,7 +242,7 @@ impl Leases {
             let usage = usages.entry(device.clone()).or_default();
             *usage = Usage { leases: usage.leases + 1, waited: usage.waited + asked.elapsed() };
         }
-        Ok((handle, lease))
+        Ok(lease)
     }
 
     fn refusal(&self, devices: &[Vec<String>], count: usize) -> Error {

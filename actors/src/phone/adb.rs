@@ -3,7 +3,7 @@
 use crate::error::{Code, Error, Result};
 use std::io;
 use std::time::Duration;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 const CONNECT_DEADLINE: Duration = Duration::from_secs(2);
@@ -18,7 +18,7 @@ pub struct AdbSettings {
     pub autostart: bool,
 }
 
-pub struct Connection(TcpStream);
+pub struct Connection<S = TcpStream>(pub(super) S);
 
 #[derive(Default)]
 pub struct Output {
@@ -80,6 +80,13 @@ impl Connection {
         Ok(connection)
     }
 
+    /// For a service that is a stream from here on.
+    pub fn into_socket(self) -> TcpStream {
+        self.0
+    }
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     pub async fn request(&mut self, service: &str) -> Result<()> {
         let length =
             u16::try_from(service.len()).map_err(|_| Code::InvalidParam.because("The text is too long for adb."))?;
@@ -93,11 +100,6 @@ impl Connection {
             }
             _ => Err(garbled()),
         }
-    }
-
-    /// For a service that is a stream from here on.
-    pub fn into_socket(self) -> TcpStream {
-        self.0
     }
 
     async fn array<const N: usize>(&mut self) -> Result<[u8; N]> {

@@ -47,7 +47,7 @@ impl Package {
 }
 
 /// Each package's first activity, from the `--brief` form: `com.app/.Main`, each under a line of attributes.
-fn activities(output: &str) -> BTreeMap<String, String> {
+pub(super) fn activities(output: &str) -> BTreeMap<String, String> {
     let components = output.lines().map(str::trim).filter(|line| !line.contains(' '));
     components.rev().filter_map(|component| Some((component.split_once('/')?.0.into(), component.into()))).collect()
 }

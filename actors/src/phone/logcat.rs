@@ -102,7 +102,7 @@ fn error_in(line: &str) -> Option<(&str, &str)> {
 }
 
 /// `lines` are in the log, and end at `end`.
-fn crashes(lines: &[u8], end: u64) -> impl Iterator<Item = Incident> {
+pub(super) fn crashes(lines: &[u8], end: u64) -> impl Iterator<Item = Incident> {
     let mut rest = lines;
     lines.split_inclusive(|byte| *byte == b'\n').filter_map(move |line| {
         let from_here = rest;

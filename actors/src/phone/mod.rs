@@ -12,6 +12,8 @@ mod battery;
 mod capture;
 mod display;
 mod find;
+#[cfg(feature = "faults")]
+pub(crate) mod fuzz;
 mod handset;
 mod input;
 mod keys;
@@ -41,5 +43,6 @@ pub use keys::Key;
 pub use locate::{By, Query};
 pub use picture::{Screenshot, ViewSettings};
 pub use sight::Sight;
+pub use tracker::attached_serials;
 pub(crate) use tracker::{Listed, PhonesSeen, Platform, Tracker};
 pub use typing::Typing;

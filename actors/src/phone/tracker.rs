@@ -146,6 +146,18 @@ impl Actor for Tracker {
     }
 }
 
+/// Asks a server that is running already.
+pub async fn attached_serials(settings: &AdbSettings) -> Result<Vec<String>> {
+    let asking = async {
+        let mut connection = Connection::to_server(&settings.server).await?;
+        connection.request("host:track-devices-l").await?;
+        Ok(connection.message().await?.lines().filter_map(parse).map(|listed| listed.serial).collect())
+    };
+    let silent =
+        |_| Code::PlatformUnavailable.because(format!("The adb server at {} does not answer.", settings.server));
+    if settings.enabled { timeout(ANSWER_DEADLINE, asking).await.map_err(silent)? } else { Ok(Vec::new()) }
+}
+
 async fn start_server(server: &str) -> bool {
     let address = server.replace("localhost", "127.0.0.1").parse::<SocketAddr>();
     let Some(address) = address.ok().filter(|address| address.ip().is_loopback()) else { return false };
@@ -159,7 +171,7 @@ async fn start_server(server: &str) -> bool {
 /// `1B071FDF600   device usb:1-4 product:redfin model:Pixel_5 device:redfin transport_id:1`
 ///
 /// Both a serial and a state can hold spaces: `(no serial number)`, `no permissions (user in plugdev group…)`.
-fn parse(line: &str) -> Option<Listed> {
+pub(super) fn parse(line: &str) -> Option<Listed> {
     const STATES: [&str; 12] = [
         "device",
         "offline",

@@ -13,6 +13,7 @@ mod queue;
 mod replay;
 mod status;
 mod ticket;
+mod trace;
 
 pub use ledger::{Key, Ledger};
 pub(crate) use ledger_file::LedgerFile;

@@ -133,7 +133,7 @@ impl Device {
         status.ok_or_else(|| {
             Code::InvalidParam.because(format!(
                 "{} knows no write `{}`. It keeps the last {REMEMBERED} writes, and for a day those with a write_id \
-                 of yours that had an effect. Look for it with serial_read format=\"events\".",
+                 of yours that had an effect, so a write with such an id is safe to repeat. Look for it with serial_read format=\"events\".",
                 self.name,
                 excerpt(write_id)
             ))
