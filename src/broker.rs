@@ -31,6 +31,8 @@ const MOST_CONNECTIONS: usize = 4096;
 /// How long a broker that was started on demand outlives its last client.
 const LINGER: Duration = Duration::from_secs(60);
 const CLOSE_DEADLINE: Duration = Duration::from_millis(1500);
+/// A connection whose client takes nothing for this long is closed.
+const UNREAD_MS: u32 = 120_000;
 const LAST_WORD: Duration = Duration::from_millis(400);
 const SEAL_DEADLINE: Duration = Duration::from_secs(3);
 
@@ -120,6 +122,7 @@ impl Broker {
                     let (stream, peer) = network.accept().await?;
                     // Or each streamed answer waits 40 ms for an acknowledgement.
                     stream.set_nodelay(true)?;
+                    rustix::net::sockopt::set_tcp_user_timeout(&stream, UNREAD_MS)?;
                     Ok(http::serve_network(router, stream, Peer::Network(peer.ip()), gate.settings().http.tls.clone()))
                 }
             });

@@ -4,7 +4,7 @@ use crate::assert_has;
 use crate::support::*;
 use std::path::Path;
 
-fn everything_in(folder: &Path) -> String {
+pub fn everything_in(folder: &Path) -> String {
     let read = |path: std::path::PathBuf| match path.is_dir() {
         true => everything_in(&path),
         false => String::from_utf8_lossy(&std::fs::read(path).unwrap()).into(),

@@ -14,6 +14,7 @@ from pathlib import Path
 
 BINARY = os.environ["DUTBROKER"]
 PROJECT = Path(__file__).parents[2]
+HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def until(what, holds, seconds=60):
@@ -53,21 +54,23 @@ class Lab(contextlib.ExitStack):
 class Broker:
     """`config` is TOML, and may go on with the [adb] table. Writes are on."""
 
-    def __init__(self, lab, config="", adb="enabled = false", env=None, allow=(), writes=True):
+    def __init__(self, lab, config="", adb="enabled = false", env=None, allow=(), writes=True, starts=True):
         self.folder = lab.folder
         self.argv = [BINARY, "--config", str(self.folder / "config.toml")]
         own = f'state_dir = "state"\nhttp.listen = "127.0.0.1:0"\nserial.allow = {list(allow)}\n'
         own += "allow_write = true\n" * writes
         (self.folder / "config.toml").write_text(f"{own}[adb]\n{adb}\n{config}")
-        self.start(lab, "serve", env=env)
+        if starts:
+            self.start(lab, "serve", env=env)
 
     def start(self, lab, *words, env=None):
         log = self.folder / "broker.log"
-        output = lab.enter_context(log.open("w"))
-        self.process = lab.spawn(*self.argv, *words, stdout=output, stderr=output, env=env)
+        with log.open("w") as output:
+            self.process = lab.spawn(*self.argv, *words, stdout=output, stderr=output, env=env)
 
         def address():
-            assert self.process.poll() is None, log.read_text()
+            if self.process.poll() is not None:
+                raise ChildProcessError(log.read_text())
             return re.search(r"http://127\.0\.0\.1:\d+(?=[./])", log.read_text())
 
         self.url = until("the broker listens", address).group()
@@ -76,7 +79,7 @@ class Broker:
     def get(self, path, body=None):
         kinds = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
         request = urllib.request.Request(f"{self.url}/{path}", body, {"Authorization": f"Bearer {self.token}", **kinds})
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=300) as response:
+        with HTTP.open(request, timeout=300) as response:
             return response.read().decode()
 
     def call(self, tool, /, **arguments):
@@ -95,6 +98,18 @@ class Broker:
     def run(self, *words):
         return subprocess.run([*self.argv, *map(str, words)], capture_output=True, timeout=120, check=False)
 
+    def records(self, device, kind):
+        lines = self.run("audit", "export", device, "--format", "jsonl").stdout.splitlines()
+        return [json.loads(line) for line in lines if f'"kind":"{kind}"'.encode() in line[:40]]
+
+    def figure(self, name):
+        return float(re.search(rf"^dutbroker_{name} (.*)", self.get("metrics"), re.M).group(1))
+
+    def verify(self):
+        report = self.run("audit", "verify")
+        assert report.returncode == 0 and b"intact: " in report.stdout, report
+        return report.stdout.decode()
+
     def await_connected(self):
         until(
             "the ports are open",
@@ -104,8 +119,7 @@ class Broker:
     def stop_and_verify(self):
         self.process.terminate()
         assert self.process.wait(10) == 0
-        report = self.run("audit", "verify")
-        assert report.returncode == 0 and report.stdout.startswith(b"intact"), report
+        return self.verify()
 
 
 def certificate(folder, name):

@@ -24,11 +24,6 @@ def phone_host(lab, nats, name):
     return nats.host(name, phone, adb=f'server = "{demo["adb"]["server"]}"\nautostart = false')
 
 
-def records(broker, device, kind):
-    lines = broker.run("audit", "export", device, "--format", "jsonl").stdout.splitlines()
-    return [record for record in map(json.loads, lines) if record["kind"] == kind]
-
-
 def pair(lab, config="", **options):
     nats, near, far = Nats(lab), Pty(lab), Pty(lab)
     hosts = nats.host("lab1", near.entry("near") + config), nats.host("lab2", far.entry("far"), **options)
@@ -52,7 +47,7 @@ def test_three_hosts_are_one_farm(lab):
     assert len(dump.splitlines()) == 512
     picture = lab1.data("de_screenshot")["jpeg_base64"]
     assert picture == lab3.data("de_screenshot")["jpeg_base64"] and len(base64.b64decode(picture)) > 4096
-    call = until("it is logged", lambda: [c for c in records(lab2, "uboot", "call") if c["tool"] == "serial_reach"])[0]
+    call = until("it is logged", lambda: [c for c in lab2.records("uboot", "call") if c["tool"] == "serial_reach"])[0]
     assert (call["principal"], call["forwarded_by"]) == ("owner", "lab1")
 
     lease = lab1.data("lease_acquire", devices=["uboot", "pixel", "local"])
@@ -151,9 +146,9 @@ def test_a_caller_who_goes_away_cancels_its_call_on_the_other_host(lab):
     _, _, _, lab1, lab2 = pair(lab)
     for count, victim in enumerate([None, lab1.process], 1):
         caller = lab.spawn(*lab1.argv, "call", "serial_expect", '{"port": "far", "pattern": "x", "timeout_ms": 600000}')
-        until("it waits", lambda n=count: len(records(lab2, "far", "expect")) == 2 * n - 1)
+        until("it waits", lambda n=count: len(lab2.records("far", "expect")) == 2 * n - 1)
         (victim or caller).kill()
-        until("it is cancelled", lambda n=count: [c["code"] for c in records(lab2, "far", "call")] == ["cancelled"] * n)
+        until("it is cancelled", lambda n=count: [c["code"] for c in lab2.records("far", "call")] == ["cancelled"] * n)
 
 
 @pytest.mark.parametrize("victim", ["nats", "owner", "stalled"])

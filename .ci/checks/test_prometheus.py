@@ -4,10 +4,9 @@ import json
 import re
 import subprocess
 import urllib.parse
-import urllib.request
 
 import yaml
-from harness import PROJECT, Demo, free_port, is_listening, until
+from harness import HTTP, PROJECT, Demo, free_port, is_listening, until
 
 VARIABLES = {"$instance": ".*", "$device": ".*", "$tool": ".*", "$__rate_interval": "1m", "$__range": "1h"}
 
@@ -48,7 +47,7 @@ def test_every_query_of_every_panel_has_data(lab):
 
     def has_data(query):
         url = f"http://127.0.0.1:{port}/api/v1/query?{urllib.parse.urlencode({'query': query})}"
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as response:
+        with HTTP.open(url) as response:
             return any(series["value"][1] != "NaN" for series in json.load(response)["data"]["result"])
 
     empty = set(queries())

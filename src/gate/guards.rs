@@ -1,7 +1,8 @@
 //! Guard rails: calls that are refused, or held until a person approves. They stop accidents, not adversaries.
 
 use super::DeviceList;
-use super::record::{PAYLOADS, mask_passwords};
+use super::record::PAYLOADS;
+use super::secrets::mask_passwords;
 use crate::tools::{Context, decode_base64};
 use dutbroker_actors::error::excerpt;
 use dutbroker_actors::events::{Body, LinePattern};

@@ -5,6 +5,7 @@ mod arguments;
 mod guards;
 mod record;
 mod route;
+mod secrets;
 mod target;
 
 pub use access::{ANONYMOUS, Caller, DeviceList, OWNER, RFC2217, Role, Token, Via};
@@ -217,7 +218,7 @@ impl Gate {
         updates: Option<Updates>,
         cancel: CancellationToken,
     ) -> Answer {
-        let tool = match self.tool(&caller, name) {
+        let tool = match self.tool(&caller, name).and_then(|tool| self.check_discretion(&arguments).map(|()| tool)) {
             Ok(tool) => tool,
             Err(error) => return self.refuse(&caller, name, error),
         };

@@ -1,5 +1,6 @@
 //! Writes each call to the audit and the metrics.
 
+use super::secrets::mask_passwords;
 use super::{Answer, Caller, Gate};
 use crate::config::Settings;
 use crate::tools::{Access, Reply, Tool};
@@ -46,7 +47,7 @@ pub fn redact(tool: &Tool, arguments: &Value, settings: &Settings) -> Value {
             _ if hidden => "(not recorded)".into(),
             _ => without_passwords(value, &settings.passwords),
         };
-        (excerpt(name).to_owned(), value)
+        (mask_passwords(excerpt(name), &settings.passwords), value)
     };
     Value::Object(arguments.as_object().into_iter().flatten().take(32).map(shown).collect())
 }
@@ -63,10 +64,6 @@ fn without_passwords(value: &Value, passwords: &[String]) -> Value {
         }
         _ => value.clone(),
     }
-}
-
-pub fn mask_passwords(text: &str, passwords: &[String]) -> String {
-    passwords.iter().fold(text.into(), |text, password| text.replace(password, &"*".repeat(password.len())))
 }
 
 #[derive(Default)]
@@ -140,9 +137,9 @@ impl Gate {
     /// Records a request that is no tool call in the broker's log.
     pub fn note(&self, caller: &Caller, what: &str, device: Option<&str>, code: Option<Code>) {
         let record = CallRecord {
-            tool: excerpt(what).into(),
+            tool: self.discreet(what),
             via: caller.via.name().into(),
-            device: device.map(|device| excerpt(device).into()),
+            device: device.map(|device| self.discreet(device)),
             arguments: Map::new().into(),
             ok: code.is_none(),
             code,

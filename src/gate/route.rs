@@ -101,7 +101,7 @@ impl Gate {
         rehearse(tool, &arguments)?;
         let _place = self.take_place(&caller.principal)?;
         let name = tool.target.key().and_then(|key| arguments[key].as_str()).unwrap_or_default();
-        attempt.remote = Some(format!("{}@{host}", excerpt(name)));
+        attempt.remote = Some(format!("{}@{host}", self.discreet(name)));
         // The cursor tells write_status where in the log to begin looking.
         let cursor = cluster.members.card(name, host).map_or(0, |card| card.cursor);
         let abroad = caller.abroad(&context.settings, format!("{}@{cursor}", call.origin.call_id));

@@ -1,5 +1,6 @@
 //! The HTTP routes, served on the network and on the command line's socket.
 
+mod allowance;
 mod download;
 mod guard;
 mod pages;
@@ -48,12 +49,20 @@ pub struct App {
     gate: Arc<Gate>,
     links: Arc<Links>,
     keyring: Arc<Keyring>,
+    allowances: allowance::Allowances,
     mcp: Endpoint,
     prometheus: Prometheus,
 }
 
 pub fn router(gate: Arc<Gate>, links: Arc<Links>, keyring: Arc<Keyring>, prometheus: Prometheus) -> Router {
-    let app = Arc::new(App { mcp: Endpoint::new(gate.clone()), gate, links, keyring, prometheus });
+    let app = Arc::new(App {
+        mcp: Endpoint::new(gate.clone()),
+        allowances: Default::default(),
+        gate,
+        links,
+        keyring,
+        prometheus,
+    });
     pages::routes()
         .route("/healthz", get(async || as_json(StatusCode::OK, &json!({"ok": true}))))
         .route("/metrics", get(metrics))
@@ -66,6 +75,7 @@ pub fn router(gate: Arc<Gate>, links: Arc<Links>, keyring: Arc<Keyring>, prometh
         .route(socket::PATH, get(socket::upgrade))
         .route("/api/tools/{name}", post(call_tool))
         .route("/api/audit/{device}", get(download::audit))
+        .layer(middleware::from_fn_with_state(app.clone(), allowance::meter))
         .layer(middleware::from_fn_with_state(app.clone(), guard::guard))
         .with_state(app)
 }

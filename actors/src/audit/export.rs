@@ -1,7 +1,7 @@
 //! A device's history in forms that other tools read.
 
-use super::EventReader;
 use super::segment::Segment;
+use super::{EventReader, record};
 use crate::events::{Body, Event, Scope};
 use crate::text::{Cleaner, Text};
 use serde_json::json;
@@ -35,7 +35,7 @@ impl FromStr for ExportFormat {
 pub fn export(folder: &Path, format: ExportFormat, output: &mut impl Write) -> io::Result<usize> {
     let segments = Segment::list(folder)?;
     if let ExportFormat::Jsonl = format {
-        return segments.iter().try_for_each(|segment| copy_records(segment, output)).map(|()| 0);
+        return segments.iter().map(|segment| copy_records(segment, output)).sum();
     }
     let origin = segments.first().filter(|first| first.index == 1).map_or(0, |first| first.after_seq);
     let scope = if let ExportFormat::Asciicast = format { Scope::All } else { Scope::Heard };
@@ -57,12 +57,18 @@ pub fn export(folder: &Path, format: ExportFormat, output: &mut impl Write) -> i
     Ok(missing)
 }
 
-fn copy_records(segment: &Segment, output: &mut impl Write) -> io::Result<()> {
-    let mut lines = segment.lines(0)?;
+/// Leaves out what a power cut has garbled. Returns how many stretches are missing.
+fn copy_records(segment: &Segment, output: &mut impl Write) -> io::Result<usize> {
+    let (mut lines, mut missing) = (segment.lines(0)?, 0);
     while let Some(line) = lines.next()?.filter(|line| line.ends_with(b"\n")) {
-        output.write_all(line)?;
+        let is_whole = line.starts_with(b"{")
+            && serde_json::from_slice::<serde::de::IgnoredAny>(line).is_ok()
+            && str::from_utf8(line).is_ok();
+        missing +=
+            usize::from(!is_whole || record::split_seq(line).is_some_and(|(_, rest)| record::is_kind(rest, "gap")));
+        output.write_all(if is_whole { line } else { b"" })?;
     }
-    Ok(())
+    Ok(missing)
 }
 
 /// Version 2 of asciinema's format.

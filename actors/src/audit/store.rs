@@ -151,8 +151,10 @@ impl Store {
         let (folder, known) = (self.layout.chain(name), self.signed.lock().get(name).cloned());
         let mut tail = find_tail(&folder, known.as_ref())?;
         let head = &mut tail.head;
-        if head.segment == 0 {
+        // A folder without a log is that of a device whose first moments were lost with the broker, so it gets its gap.
+        if head.segment == 0 && !folder.exists() {
             head.seq = self.floor;
+            let _ = private_folder(&folder);
         }
         let first = Segment::list(&folder)?.first().filter(|first| first.index == 1).map(|first| first.after_seq);
         let origin = first.unwrap_or(if head.segment == 0 { head.seq } else { 0 });

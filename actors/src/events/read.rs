@@ -35,6 +35,11 @@ pub enum Content {
     Frames(Vec<(crate::framing::Frame, u64)>),
 }
 
+const SHORT_READ: u64 = 64 << 10;
+/// Longer reads take turns, which bounds their memory. None keeps its lane while it waits for the device.
+static LANES: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(8);
+type Lane = Option<tokio::sync::SemaphorePermit<'static>>;
+
 pub struct Page {
     pub content: Content,
     pub cursor: u64,
@@ -51,6 +56,8 @@ pub async fn read(
     until: Instant,
 ) -> Result<Page> {
     let head = journal.head();
+    let is_long = after.map_or(limits.bytes as u64, |cursor| head.saturating_sub(cursor)) > SHORT_READ;
+    let lane = if is_long { LANES.acquire().await.ok() } else { None };
     let start = match (after, format) {
         (Some(cursor), _) => journal.check_cursor(cursor)?,
         (None, Format::Events) => newest_events(journal, head, limits).await?,
@@ -58,9 +65,9 @@ pub async fn read(
         (None, _) => journal.bytes_before(head, limits.bytes).await?,
     };
     match format {
-        Format::Events => events(Follower::new(journal, Scope::All, start), limits, until).await,
-        Format::Text => received(TextStream::clean(journal, start).await?, |text| fit(text, limits), until).await,
-        _ => received(TextStream::raw(journal, start), |text| text.len().min(limits.bytes), until).await,
+        Format::Events => events(Follower::new(journal, Scope::All, start), limits, until, lane).await,
+        Format::Text => received(TextStream::clean(journal, start).await?, |text| fit(text, limits), until, lane).await,
+        _ => received(TextStream::raw(journal, start), |text| text.len().min(limits.bytes), until, lane).await,
     }
 }
 
@@ -71,13 +78,19 @@ fn fit(text: &Text, limits: ReadLimits) -> usize {
     memchr::memchr_iter(b'\n', &text[..end]).nth(limits.lines - 1).map_or(end, |newline| newline + 1)
 }
 
-async fn received(mut stream: TextStream, fit: impl Fn(&Text) -> usize, until: Instant) -> Result<Page> {
+async fn received(
+    mut stream: TextStream,
+    fit: impl Fn(&Text) -> usize,
+    until: Instant,
+    mut lane: Lane,
+) -> Result<Page> {
     let (mut text, mut pages) = (Text::default(), 0);
     while fit(&text) == text.len() && pages < MOST_PAGES {
         if stream.extend(&mut text).await? {
             pages += 1;
         } else if text.is_empty() && Instant::now() < until {
             pages = 0;
+            lane.take();
             let _ = timeout_at(until, stream.follower.ready()).await;
         } else {
             break;
@@ -122,13 +135,14 @@ async fn newest_events(journal: &Journal, head: u64, mut left: ReadLimits) -> Re
     journal.rewind(Scope::All, head, newest).await
 }
 
-async fn events(mut follower: Follower, limits: ReadLimits, until: Instant) -> Result<Page> {
+async fn events(mut follower: Follower, limits: ReadLimits, until: Instant, mut lane: Lane) -> Result<Page> {
     // Two callers that poll would otherwise wake each other, and themselves, for ever.
     let is_news = |event: &Arc<Event>| !matches!(&event.body, Body::Call(call) if call.tool == "serial_read");
     let (start, mut events, mut room, mut more) = (follower.cursor(), Vec::new(), limits.bytes, false);
     let mut passed_over = 0;
     while !more {
         let Some(page) = follower.next_page().await? else {
+            lane.take();
             if passed_over > 0 || events.iter().any(is_news) || timeout_at(until, follower.ready()).await.is_err() {
                 break;
             }

@@ -10,13 +10,14 @@ use crate::error::{Code, Error, Result};
 use crate::events::{Body, Origin};
 use crate::os::{read_if_present, replace_file};
 use jiff::{SignedDuration, Timestamp};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 use table::{Request, Table};
 use tokio::sync::watch;
@@ -24,6 +25,7 @@ use tokio::time::timeout;
 
 /// Before a task's name, it makes the principal that the task runs as. No token's name has a colon.
 pub const TASK_PREFIX: &str = "task:";
+const SMALLEST_STEP_US: i64 = 1_000_000;
 const MOST_WAITING: usize = 1024;
 const SAVE_DEADLINE: Duration = Duration::from_secs(5);
 /// The longest sleep of the timer, in case the clock is set meanwhile.
@@ -45,6 +47,8 @@ pub struct Usage {
 
 pub struct Leases {
     table: Mutex<Table>,
+    /// The wall clock less the monotonic one.
+    clock_offset_us: AtomicI64,
     /// Counts the table's changes.
     version: watch::Sender<u64>,
     /// The version that is in the file.
@@ -61,6 +65,10 @@ pub fn new_handle() -> String {
 /// In a cluster, a handle goes on with `@` and its hosts.
 pub fn lease_id(handle: &str) -> String {
     hex::encode(Sha256::digest(handle.trim().split('@').next().unwrap_or_default()))
+}
+
+fn clock_offset_us(now: Timestamp) -> i64 {
+    now.as_microsecond() - crate::os::monotonic_us() as i64
 }
 
 fn over() -> Error {
@@ -109,6 +117,7 @@ impl Leases {
         }
         Ok(Arc::new(Self {
             table: table.into(),
+            clock_offset_us: clock_offset_us(Timestamp::now()).into(),
             version: watch::Sender::new(0),
             saved: 0.into(),
             usage: Mutex::default(),
@@ -117,11 +126,30 @@ impl Leases {
         }))
     }
 
+    /// With the time. If the clock has been set, the leases move with it, so that each lasts as long as it was to.
+    fn table_now(&self) -> (MutexGuard<'_, Table>, Timestamp) {
+        let (mut table, now) = (self.table.lock(), Timestamp::now());
+        let step = clock_offset_us(now) - self.clock_offset_us.load(Relaxed);
+        if step.abs() > SMALLEST_STEP_US {
+            self.clock_offset_us.fetch_add(step, Relaxed);
+            let moved: Vec<_> = table
+                .all()
+                .map(|lease| Lease {
+                    expires_at: lease.expires_at + SignedDuration::from_micros(step),
+                    ..Lease::clone(lease)
+                })
+                .collect();
+            moved.into_iter().for_each(|lease| drop(table.insert(lease)));
+            self.version.send_modify(|version| *version += 1);
+        }
+        (table, now)
+    }
+
     /// Ends leases on time, and saves changes that no call is waiting for.
     pub(crate) async fn keep(self: Arc<Self>) {
         let mut changes = self.version.subscribe();
         loop {
-            let next = self.table.lock().all().map(|lease| lease.expires_at).min();
+            let next = self.table_now().0.all().map(|lease| lease.expires_at).min();
             let left =
                 |next| Duration::try_from(Timestamp::now().duration_until(next)).unwrap_or_default().min(LONGEST_NAP);
             if timeout(next.map_or(Duration::MAX, left), changes.changed()).await.is_err() {
@@ -140,7 +168,7 @@ impl Leases {
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut Table) -> T) -> T {
-        let (mut table, now) = (self.table.lock(), Timestamp::now());
+        let (mut table, now) = self.table_now();
         table.expire(now).iter().for_each(|lease| self.note(lease, "expired", None));
         let outcome = change(&mut table);
         table.grant(now).iter().for_each(|lease| self.note(lease, "began", None));
@@ -173,11 +201,13 @@ impl Leases {
     }
 
     pub fn holder(&self, device: &str) -> Option<Arc<Lease>> {
-        self.table.lock().holder(device, Timestamp::now()).cloned()
+        let (table, now) = self.table_now();
+        table.holder(device, now).cloned()
     }
 
     pub fn get(&self, id: &str) -> Result<Arc<Lease>> {
-        self.table.lock().get(id, Timestamp::now()).cloned().ok_or_else(over)
+        let (table, now) = self.table_now();
+        table.get(id, now).cloned().ok_or_else(over)
     }
 
     pub fn usage(&self, device: &str) -> Usage {
