@@ -13,8 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from browser import expect, open_device, shows, signed_in
-from cluster import Nats
 from harness import PROJECT, Broker, Demo, Pty, certificate, u_boot, until
+
+from cluster import Nats
 
 
 def phone_host(lab, nats, name):

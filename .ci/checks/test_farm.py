@@ -8,6 +8,7 @@ import xml.etree.ElementTree as xml
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from harness import LOGIN, Broker, Pty, linux
+
 from mcp import Client, StdioServerParameters
 
 TASK = """

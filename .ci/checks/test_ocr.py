@@ -8,8 +8,9 @@ import zipfile
 
 import pytest
 from harness import BINARY, until
-from mcp import Client, StdioServerParameters
 from phones import Adb, Standin, online
+
+from mcp import Client, StdioServerParameters
 
 
 def test_setup_takes_the_jar_from_its_wheel_and_says_what_it_exposes(lab):

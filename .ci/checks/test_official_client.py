@@ -6,8 +6,9 @@ import zlib
 import httpx2
 import pytest
 from harness import Broker, u_boot
-from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
+
+from mcp import Client, StdioServerParameters
 
 
 async def session(broker, board, transport, mode, revision):

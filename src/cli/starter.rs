@@ -10,8 +10,7 @@ use toml::Value;
 const HEAD: &str = "\
 # Made by `dutbroker setup config`. Give each device the name that people know it by.
 # Each [[uart]] is opened when the broker starts, which resets some boards.
-
-# allow_write = true
+# To let devices be changed, put `allow_write = true` above the first table.
 ";
 
 fn uart(port: &Discovered, all: &[Discovered]) -> Result<String> {

@@ -1,13 +1,15 @@
 //! One line of a segment: a JSON object whose last field is `hash`, which chains it to the line before.
 
-use crate::events::Event;
-use jiff::Timestamp;
+use crate::events::{Body, Event};
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use std::io;
 
 pub const FORMAT_VERSION: u32 = 1;
+/// Any other number is damage, and is not computed with.
+const NUMBERS: std::ops::Range<u64> = 1..1 << 62;
 const HASH_FIELD: &[u8] = b",\"hash\":\"";
 const LINE_END: &[u8] = b"\"}\n";
 /// The length of all that follows the hashed part of a line.
@@ -88,14 +90,18 @@ pub fn frame(line: &[u8]) -> Option<Frame> {
 }
 
 pub fn event(line: &[u8]) -> Option<Event> {
-    line.ends_with(LINE_END).then(|| serde_json::from_slice(line).ok()).flatten()
+    let event: Event = line.ends_with(LINE_END).then(|| serde_json::from_slice(line).ok())??;
+let gap = if let Body::Gap { from, to, .. } = event.body { [from, to] } else { [1, 1] };
+let are_numbers = gap.iter().chain([&event.seq]).all(|number| NUMBERS.contains(number)) && event.mono_us < NUMBERS.end;
+// An arrival can be 50 days after its event.
+(are_numbers && event.time.checked_add(SignedDuration::from_hours(1200)).is_ok()).then_some(event)
 }
 
 /// An event's number and the rest of its line, without parsing that.
 pub fn split_seq(line: &[u8]) -> Option<(u64, &[u8])> {
     let rest = line.strip_prefix(b"{\"seq\":")?;
     let (digits, rest) = rest.split_at(memchr::memchr(b',', rest)?);
-    Some((str::from_utf8(digits).ok()?.parse().ok()?, rest))
+    Some((str::from_utf8(digits).ok()?.parse().ok().filter(|seq| NUMBERS.contains(seq))?, rest))
 }
 
 /// `rest` is what `split_seq` left of a line.
