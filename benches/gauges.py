@@ -33,14 +33,13 @@ def family(pid: int) -> list[Path]:
 
 
 def cpu_percent(pid: int, act: Callable[[], object]) -> float:
-    def used_ns() -> int:
-        return sum(
-            int(path.read_text().split()[0]) for folder in family(pid) for path in folder.glob("task/*/schedstat")
-        )
+    def used_s() -> float:
+        # The clock that clock_getcpuclockid gives for a process, which counts ended threads too.
+        return sum(time.clock_gettime(~int(folder.name) << 3 | 2) for folder in family(pid))
 
-    before, began = used_ns(), time.monotonic_ns()
+    before, began = used_s(), time.monotonic()
     act()
-    return 100 * (used_ns() - before) / (time.monotonic_ns() - began)
+    return 100 * (used_s() - before) / (time.monotonic() - began)
 
 
 def memory_mib(pid: int) -> float:

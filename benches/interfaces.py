@@ -30,7 +30,7 @@ def cases(size: int) -> list[tuple[str, Json]]:
         ("farm_search", {"pattern": r"retrying \w+ a", "limit": 20 * size}),
         ("farm_run", {"devices": ["board-*"], "steps": steps}),
         ("board_timeline", {"board": "kit", "limit": 150 * size}),
-        ("de_type_text", PHONE | {"text": text, "verify": False}),
+        ("de_type_text", PHONE | {"text": text, "verify": False, "clear_first": False}),
         ("de_set_clipboard", PHONE | {"text": text * 10}),
         ("de_submit_task", {"name": "new", "devices": ["board-*"], "steps": steps}),
     ]
@@ -114,8 +114,9 @@ def hosts(lab: Lab) -> Lines:
     nats.await_whole(1000)
     background(lab, shout_back, ptys[0])
     own, other = (over_http(broker, False) for broker in brokers[:2])
+    exchange = {"port": "p0", "text": "a\n", "expect": "A"}
     for name, client in ("at its own host", own), ("through another", other):
-        yield f"send and wait {name}: {timed(client, 'serial_send', {'port': 'p0', 'text': 'a', 'expect': 'A'})}"
+        yield f"send and wait {name}: {timed(client, 'serial_send', exchange)}"
     for limit in 100, 1000:
         yield f"farm_status listing {limit}: {timed(own, 'farm_status', {'limit': limit})}"
     yield f"farm_run on all: {timed(own, 'farm_run', {'devices': ['*'], 'steps': [{'tool': 'serial_read'}]})}"
@@ -126,6 +127,7 @@ def console(lab: Lab) -> Lines:
     ptys = [Pty(lab) for _ in range(500)]
     background(lab, shout_back, ptys[0])
     page = signed_in(lab, broker_for(lab, ptys))
+    page.locator(".card").first.wait_for()
     printing = background(lab, pace, ptys[1:], kernel_log(9600), 9600)
     frames = page.evaluate("""async () => {
         const times = [];

@@ -46,7 +46,7 @@ def thousand_ports(lab: Lab) -> Lines:
     scraper = lab.spawn(
         "sh", "-c", 'while curl -s --noproxy "*" "$0" >/dev/null; do sleep 0.1; done', f"{broker.url}/metrics"
     )
-    exchange = partial(call, "serial_send", {"port": "p0", "text": "a", "expect": "A"})
+    exchange = partial(call, "serial_send", {"port": "p0", "text": "a\n", "expect": "A"})
     yield f"send and wait, with ten scrapes a second: {spread(times_ms(exchange, 2))}"
     scraper.terminate()
     printing = background(lab, pace, ptys[1:], kernel_log(140_000), 115200)
@@ -91,7 +91,7 @@ def awkward(lab: Lab) -> Lines:
             audience.spawn(*broker.argv, "tail", "-f", "p1", stdout=subprocess.DEVNULL)
         background(audience, shout_back, ptys[0])
         printing = background(audience, pace, ptys[1:2], text[:50_000], 115200)
-        times = times_ms(partial(call, "serial_send", {"port": "p0", "text": "a", "expect": "A"}), 1.5)
+        times = times_ms(partial(call, "serial_send", {"port": "p0", "text": "a\n", "expect": "A"}), 1.5)
         figure = cpu_percent(pid, printing.join)
         yield f"50 viewers of a printing port: {figure:.0f}% of a core; send and wait {spread(times)}"
 
@@ -122,11 +122,11 @@ def phones(lab: Lab) -> Lines:
         return
     adb, row = (
         Adb(lab).start(),
-        '<node class="android.widget.Button" text="Row {0}" clickable="true" bounds="[0,{1}][500,{2}]"/>',
+        '<node package="a.b" class="android.widget.Button" text="Row {0}" clickable="true" bounds="[0,{1}][500,{2}]"/>',
     )
     rows = "".join(row.format(number, number % 1900, number % 1900 + 20) for number in range(5000))
     (lab.folder / "large.xml").write_text(
-        f'<hierarchy rotation="0"><node bounds="[0,0][1080,1920]">{rows}</node></hierarchy>'
+        f'<hierarchy rotation="0"><node package="a.b" bounds="[0,0][1080,1920]">{rows}</node></hierarchy>'
     )
     large = adb.attach(Standin(lab, "large", "--screens", lab.folder)).serial
     for _ in range(63):

@@ -75,11 +75,11 @@ impl Broker {
         let (owner, prometheus) =
             (Token::new(OWNER, state.owner_token()?.trim(), Role::Admin, None), Prometheus::install()?);
         let keyring = Arc::new(Keyring { owner, state_dir: state.path.clone() });
-        let cluster = config.settings.cluster.clone().map(|cluster| Cluster::new(cluster, &config.settings.host));
-        let cluster = OptionFuture::from(cluster).await.transpose()?;
         let farm = Farm::start(state.layout(), config.farm)
             .await
             .with_context(|| format!("{} cannot be used", state.path.display()))?;
+        let join = |cluster| Cluster::new(cluster, &config.settings.host, farm.store.identity());
+        let cluster = OptionFuture::from(config.settings.cluster.clone().map(join)).await.transpose()?;
         let (gate, clients) =
             (Gate::new(farm, cluster, Tasks::new(state.path.join("tasks")), config.settings), watch::Sender::new(0));
         crate::webhooks::relay_incidents(gate.clone());

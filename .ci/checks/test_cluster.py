@@ -25,10 +25,10 @@ def phone_host(lab, nats, name):
     return nats.host(name, phone, adb=f'server = "{demo["adb"]["server"]}"\nautostart = false')
 
 
-def pair(lab, config="", **options):
+def pair(lab, config="", devices=2, **options):
     nats, near, far = Nats(lab), Pty(lab), Pty(lab)
     hosts = nats.host("lab1", near.entry("near") + config), nats.host("lab2", far.entry("far"), **options)
-    nats.await_whole(2)
+    nats.await_whole(devices)
     return nats, near, far, *hosts
 
 
@@ -100,6 +100,10 @@ def test_a_name_on_two_hosts_is_ambiguous_and_a_dead_hosts_devices_stay_listed(l
     )
     until("the twin stays out", lambda: "Another broker is called lab2" in (twin.folder / "broker.log").read_text())
     assert lab1.data("farm_status")["total"] == 2
+    lab2.stop_and_verify()
+    lab2.start(lab, "serve")
+    nats.await_whole(2)
+    assert [device["name"] for device in lab1.data("farm_status")["devices"]] == ["dut", "dut"]
     twin.stop_and_verify()
     lab2.process.kill()
     for broker in lab1, nats.host("lab3"):
@@ -141,6 +145,26 @@ def test_a_lease_is_all_or_nothing_and_a_dead_requesters_runs_out(lab):
         assert queued.result()["devices"] == ["near", "far"]
     lab3.process.kill()
     assert len(lab1.data("lease_acquire", count=2, wait_s=60)["devices"]) == 2
+
+
+def test_nothing_is_claimed_or_left_held_that_was_lost_with_nats(lab):
+    nats, _, _, lab1, lab2 = pair(lab, '[[board]]\nname = "kit"\nuarts = ["near"]\n', devices=3)
+    lab1.data("serial_send", port="far", text="x", write_id="sent")
+    blocker = lab2.data("lease_acquire", devices=["far"])["lease"]
+    lab1.error("invalid_param", "serial_mark", port="near", label=f"I hold {blocker}")
+    with ThreadPoolExecutor() as pool:
+        queued = pool.submit(lab1.error, "device_offline", "lease_acquire", devices=["far"], wait_s=60, ttl_s=86400)
+        until("it is queued", lambda: lab2.figure("lease_requests_waiting"))
+        nats.process.kill()
+        lab2.data("lease_release", lease=blocker)
+        queued.result()
+    lab1.error("WRITE_AMBIGUOUS", "serial_send", port="far", text="x", write_id="sent")
+    waited = lab2.error("device_offline", "farm_wait", devices=["kit"], pattern="x", mode="all")
+    assert waited["missing"] == {"device_offline": ["near"]}
+    shutil.rmtree(lab.folder / "jetstream")
+    nats.start()
+    until("it is given back", lambda: lab2.data("farm_status", devices=["far"])["leased"] == 0, 20)
+    until("the checkpoints are back", lambda: lab2.run("audit", "verify", "--cluster").returncode == 0)
 
 
 def test_a_caller_who_goes_away_cancels_its_call_on_the_other_host(lab):

@@ -120,14 +120,37 @@ def test_it_goes_on_from_its_cursor_after_a_restart_and_shows_a_crash_as_a_gap(l
     shows(page, "before")
     broker.process.kill()
     expect(page.get_by_text("Reconnecting")).to_be_visible()
-    page.keyboard.type("lost")
+    page.keyboard.type("# do not ")
     broker.process.wait()
     broker.start(lab, "serve")
     pty.print(b"after\r\n")
     shows(page, "after")
     assert page.locator(".xterm-rows").text_content().count("before") == 1
     expect(page.locator(".note[data-kind=gap]")).to_contain_text("crashed")
+    page.keyboard.type("reboot\n")
     got_nothing_else(pty, page)
+
+
+def test_the_pointer_never_writes_and_a_crash_leaves_the_full_screen(lab):
+    pty, _, page = at_pty(lab)
+    pty.print(b"\x1b[?1049h\x1b[?1003h\x1b[?1002;1006han editor")
+    shows(page, "an editor")
+    page.locator(".xterm").click(modifiers=["Alt"])
+    page.mouse.move(300, 300)
+    page.mouse.wheel(0, -300)
+    got_nothing_else(pty, page)
+    pty.print(b"\r\n[    9.000000] Kernel panic - not syncing: in the editor\r\n")
+    expect(page.locator(".note[data-kind=incident]")).to_be_visible()
+    shows(page, "not syncing: in the editor")
+
+
+def test_a_broken_lease_is_shown_at_once(lab):
+    _, broker, page = at_pty(lab)
+    page.get_by_role("button", name="Take lease").click()
+    expect(page.get_by_role("button", name="Release lease")).to_be_visible()
+    expect(page.locator(".xterm textarea")).to_be_focused()
+    broker.data("lease_release", device="dut")
+    expect(page.get_by_role("button", name="Take lease")).to_be_visible()
 
 
 def test_markup_stays_text_and_a_held_call_is_approved(lab):

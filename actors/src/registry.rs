@@ -18,7 +18,9 @@ use actix::prelude::*;
 use futures_util::future::join_all;
 use std::io;
 use std::sync::Arc;
+use tokio_util::sync::CancellationToken;
 
+const BEFORE_SERVING: std::time::Duration = std::time::Duration::from_millis(30);
 const MOST_DEVICES: usize = 4096;
 /// How long the first callers are kept waiting, so that they do not find working ports closed.
 const FIRST_OPEN: std::time::Duration = std::time::Duration::from_secs(1);
@@ -42,6 +44,8 @@ pub struct Farm {
     pub store: Arc<Store>,
     pub leases: Arc<Leases>,
     pub alarms: Alarms,
+    /// Is cancelled once the ports that were there at start are open.
+    pub opened: CancellationToken,
     /// The broker's own log.
     pub journal: Arc<Journal>,
 }
@@ -59,6 +63,7 @@ impl Farm {
             store,
             leases,
             alarms: Alarms::new(1024),
+            opened: CancellationToken::new(),
             journal: broker.journal.clone(),
         };
         let registry = SessionRegistry {
@@ -75,7 +80,13 @@ impl Farm {
             adb_list: Ok(Vec::new()),
         };
         SessionRegistry::launch(registry, &farm.directory.registry);
-        farm.configure(spec).await.map_err(|error| io::Error::other(error.message))?;
+        farm.directory.registry.ask(Configure(spec)).await.map_err(|error| io::Error::other(error.message))?;
+        let (opening, opened) = (farm.opening(), farm.opened.clone());
+        tokio::spawn(async move {
+            opening.await;
+            opened.cancel();
+        });
+        let _ = tokio::time::timeout(BEFORE_SERVING, farm.opened.cancelled()).await;
         tokio::spawn(farm.leases.clone().keep());
         Ok(farm)
     }
@@ -83,9 +94,13 @@ impl Farm {
     /// Devices whose entries are unchanged are left alone.
     pub async fn configure(&self, spec: FarmSpec) -> Result<()> {
         self.directory.registry.ask(Configure(spec)).await?;
-        let uarts = self.directory.uarts();
-        let _ = tokio::time::timeout(FIRST_OPEN, join_all(uarts.iter().map(|uart| uart.settled()))).await;
+        self.opening().await;
         Ok(())
+    }
+
+    fn opening(&self) -> impl Future<Output = ()> + use<> {
+        let uarts = self.directory.uarts();
+        async move { drop(tokio::time::timeout(FIRST_OPEN, join_all(uarts.iter().map(|uart| uart.settled()))).await) }
     }
 
     /// Closes every device. Writes that are not over fail, and waits end.

@@ -36,7 +36,7 @@ pub fn uptime_ms() -> u64 {
 #[derive(Default)]
 pub struct Presence {
     revision: AtomicU64,
-    /// When an older broker with this host's name was last heard.
+    /// Until when it stays out, because an older broker has its name.
     twin: Mutex<Option<Instant>>,
     outdated: Mutex<BTreeSet<String>>,
     news: Notify,
@@ -44,7 +44,7 @@ pub struct Presence {
 
 impl Cluster {
     pub(super) fn has_twin(&self) -> bool {
-        self.presence.twin.lock().is_some_and(|heard| heard.elapsed() < LAPSE)
+        self.presence.twin.lock().is_some_and(|until| Instant::now() < until)
     }
 
     async fn publish_beat(&self, payload: Vec<u8>) {
@@ -57,6 +57,7 @@ impl Cluster {
     pub async fn beat(&self, leaving: bool) {
         let beat = Beat {
             instance: self.instance,
+            identity: self.identity,
             uptime_ms: uptime_ms(),
             revision: self.presence.revision.load(Relaxed),
             leaving,
@@ -79,9 +80,13 @@ impl Cluster {
             }
             Ok(beat) if beat.instance != self.instance && !beat.leaving && beat.uptime_ms > uptime_ms() => {
                 if !self.has_twin() {
-                    tracing::error!("Another broker is called {host}, so this one stays out. Set `cluster.host`.");
+                    tracing::error!(
+                        "Another broker is called {host}, so this one stays out. Set `cluster.host`, and restart."
+                    );
                 }
-                *self.presence.twin.lock() = Some(Instant::now());
+                // For good, or it would take the name when the other restarts. Its own last run may only be late.
+                let pause = if beat.identity == self.identity { LAPSE } else { 3650 * KEPT };
+                *self.presence.twin.lock() = Some(Instant::now() + pause);
             }
             Ok(_) => {}
         }
@@ -119,9 +124,8 @@ impl Cluster {
         let (bucket, mut told, mut due) = (bucket?, Vec::new(), Instant::now());
         // Unlike `keys`, this needs no consumer, and so no wide permissions.
         let mut announced: Vec<(String, usize)> = bucket.stream.info_with_subjects(">").await?.try_collect().await?;
-        let connects = || self.client.statistics().connects.load(Relaxed);
-        let connection = connects();
-        while self.is_connected() && connects() == connection && !gate.is_stopping() {
+        let connection = self.connection();
+        while self.is_connected() && self.connection() == connection && !gate.is_stopping() {
             let cards: Vec<Card> =
                 gate.farm.directory.all().iter().map(|handle| Card::of(handle, &self.host)).collect();
             let (shape, is_due) = (Vec::from_iter(cards.iter().map(Card::without_cursor)), Instant::now() >= due);

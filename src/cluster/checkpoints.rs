@@ -37,21 +37,22 @@ impl Cluster {
             num_replicas: self.settings.replicas,
             ..Config::default()
         };
-        if jetstream.get_or_create_stream(config).await?.cached_info().state.messages == 0 && !published.is_empty() {
-            // The server has lost its storage, so all the heads are published again.
-            published.clear();
-        } else {
-            jetstream.publish(subject(&self.host), message.clone().into()).await?.await?;
-            published.extend(checkpoint.heads);
-        }
+        jetstream.get_or_create_stream(config).await?;
+        jetstream.publish(subject(&self.host), message.clone().into()).await?.await?;
+        published.extend(checkpoint.heads);
         Ok(message.len())
     }
 
     pub(super) async fn keep_publishing(self: Arc<Self>, gate: Arc<Gate>) {
         let failures = metrics::counter!("dutbroker_cluster_checkpoint_failures_total");
-        let mut is_failing = false;
+        let (mut is_failing, mut era, began) = (false, (0, 0), std::time::Instant::now());
         self.settled().await;
         loop {
+            // A server that restarts may have lost its storage, and the heads of idle devices would expire.
+            let now = (self.connection(), began.elapsed().as_secs() / (24 * 3600));
+            if std::mem::replace(&mut era, now) != now {
+                self.publisher.lock().await.clear();
+            }
             let outcome = self.publish_checkpoint(&gate.farm.store).await;
             if let Some(error) = outcome.as_ref().err().inspect(|_| failures.increment(1)).filter(|_| !is_failing) {
                 tracing::error!("Audit checkpoints cannot be published: {error}. Check JetStream's storage.");

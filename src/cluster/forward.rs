@@ -6,10 +6,16 @@ use super::wire::{Channel, Kind, SILENCE, WINDOW};
 use crate::gate::{Answer, Caller};
 use crate::tools::{Reply, Tool};
 use dutbroker_actors::call::Updates;
+use dutbroker_actors::writes::Key;
 use dutbroker_actors::{Code, Error, Result};
 use serde_json::Value;
 use std::collections::VecDeque;
 use std::pin::pin;
+
+const MOST_KEYS: usize = 4096;
+
+/// The newest `write_id`s that went to other hosts, and may have had an effect there.
+pub type SentKeys = parking_lot::Mutex<VecDeque<Key>>;
 
 pub struct Errand<'a> {
     pub host: &'a str,
@@ -69,7 +75,7 @@ fn lost(host: &str, tool: &Tool, write_id: Option<String>) -> Error {
 }
 
 impl Cluster {
-    pub fn unreachable(&self, host: &str) -> Error {
+    fn unreachable(&self, host: &str) -> Error {
         let cause = match self.is_connected() {
             true => format!("{host} is unreachable. Check its broker, and its connection to NATS."),
             false => format!("{host} is unreachable, because this broker has lost NATS. Its own devices still work."),
@@ -77,8 +83,36 @@ impl Cluster {
         Code::DeviceOffline.because(cause).with("host", host).with("effect", "none")
     }
 
-    /// `caller` has its `call_id` set.
+    /// `caller` has its `call_id` set. A repeat that is not made must not pass for the outcome of the first call.
     pub async fn forward(&self, errand: Errand<'_>, cancelled: impl Future) -> Result<Reply> {
+        let Errand { host, caller, tool, arguments, .. } = &errand;
+        let Some(write_id) = arguments["write_id"].as_str().filter(|_| tool.changes(arguments)).map(String::from)
+        else {
+            return self.exchange(errand, cancelled).await;
+        };
+        let device = tool.target.key().map(|key| &arguments[key]);
+        let key = Key::new(&format!("{} {host} {device:?}", caller.principal), &write_id);
+        let outcome = self.exchange(errand, cancelled).await;
+        let mut sent = self.sent.lock();
+        match outcome {
+            Err(error) if error.details.get("effect").is_some_and(|effect| effect == "none") => {
+                Err(match error.details.contains_key("host") && sent.contains(&key) {
+                    true => Error { code: Code::WriteAmbiguous, ..error }
+                        .and("An earlier call had this write_id. Repeat it later for that one's outcome.")
+                        .with("effect", "maybe")
+                        .with("write_id", write_id),
+                    false => error,
+                })
+            }
+            outcome => {
+                sent.push_front(key);
+                sent.truncate(MOST_KEYS);
+                outcome
+            }
+        }
+    }
+
+    async fn exchange(&self, errand: Errand<'_>, cancelled: impl Future) -> Result<Reply> {
         let Errand { host, mut caller, tool, arguments, updates } = errand;
         let pulse = self.members.pulse(host).filter(|_| self.is_connected() && !self.has_twin());
         let pulse = pulse.ok_or_else(|| self.unreachable(host))?;

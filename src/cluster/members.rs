@@ -14,6 +14,8 @@ const MOST_HOSTS: usize = 1024;
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Beat {
     pub instance: u64,
+    /// Of its `state_dir`, which a restart keeps.
+    pub identity: u64,
     pub uptime_ms: u64,
     /// That of its entry in the bucket.
     pub revision: u64,

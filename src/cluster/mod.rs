@@ -41,12 +41,14 @@ pub struct Cluster {
     publisher: checkpoints::Publisher,
     /// Tells this run of the broker from any other.
     instance: u64,
+    identity: u64,
+    sent: forward::SentKeys,
     settled: CancellationToken,
 }
 
 impl Cluster {
     /// It does not wait for the server.
-    pub async fn new(settings: ClusterSettings, host: &str) -> anyhow::Result<Arc<Self>> {
+    pub async fn new(settings: ClusterSettings, host: &str, identity: u64) -> anyhow::Result<Arc<Self>> {
         let client = settings.options(host)?.retry_on_initial_connect().connect(&settings.servers).await?;
         Ok(Arc::new(Self {
             host: host.into(),
@@ -55,6 +57,8 @@ impl Cluster {
             presence: Default::default(),
             publisher: Default::default(),
             instance: u64::from_le_bytes(dutbroker_actors::random_bytes()),
+            identity,
+            sent: Default::default(),
             settled: CancellationToken::new(),
             settings,
             client,
@@ -80,6 +84,11 @@ impl Cluster {
 
     pub fn is_connected(&self) -> bool {
         self.client.connection_state() == State::Connected
+    }
+
+    /// Counts the connections so far.
+    fn connection(&self) -> u64 {
+        self.client.statistics().connects.load(std::sync::atomic::Ordering::Relaxed)
     }
 
     pub fn reaches(&self, host: &str) -> bool {

@@ -34,6 +34,8 @@ pub fn check(tool: &Tool, arguments: Value) -> Result<Checked> {
         Value::Null => Map::new(),
         _ => return Err(refuse("The arguments must be a JSON object.".into())),
     };
+    // An agent that holds a lease tends to pass it to every call.
+    own.retain(|name, _| name != "lease" || tool.property(name).is_some());
     for (name, value) in &mut own {
         let Some(schema) = tool.property(name) else { return Err(unknown(tool, name)) };
         check_value(name, value, schema)?;

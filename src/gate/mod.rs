@@ -260,6 +260,7 @@ impl Gate {
         } else if tool.access == Access::Administer {
             caller.check_admin()?;
         }
+        self.farm.opened.cancelled().await;
         if let Some(host) = route::host_for(&context, tool, &mut arguments).await? {
             return self.pass_on(&context, &host, arguments, attempt).await;
         }

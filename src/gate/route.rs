@@ -103,8 +103,9 @@ impl Gate {
         let name = tool.target.key().and_then(|key| arguments[key].as_str()).unwrap_or_default();
         attempt.remote = Some(format!("{}@{host}", self.discreet(name)));
         // The cursor tells write_status where in the log to begin looking.
-        let cursor = cluster.members.card(name, host).map_or(0, |card| card.cursor);
-        let abroad = caller.abroad(&context.settings, format!("{}@{cursor}", call.origin.call_id));
+        let start =
+            cluster.members.card(name, host).map_or("0".into(), |card| format!("{}@{}", card.cursor, card.name));
+        let abroad = caller.abroad(&context.settings, format!("{}@{start}", call.origin.call_id));
         let streams = tool.toolsets.is_empty() && tool.access == Access::Read && call.updates.is_some();
         let cancelled = async {
             tokio::select! {

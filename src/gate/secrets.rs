@@ -19,6 +19,11 @@ impl Gate {
     fn holds_credential(&self, text: &str) -> bool {
         let runs =
             text.split(|character: char| !character.is_ascii_hexdigit()).filter(|run| matches!(run.len(), 32 | 64));
+        // Another host's lease is known only by its form.
+        let is_foreign_handle = |(at, _)| at >= 32 && text.as_bytes()[at - 32..at].iter().all(u8::is_ascii_hexdigit);
+        if self.cluster.is_some() && text.match_indices('@').any(is_foreign_handle) {
+            return true;
+        }
         let mut candidates = runs.chain([text.trim()]).filter(|candidate| TOKEN_LENGTHS.contains(&candidate.len()));
         candidates.any(|candidate| {
             Token::find(self.tokens().iter(), candidate).is_some() || self.farm.leases.get(&lease_id(candidate)).is_ok()

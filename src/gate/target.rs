@@ -59,7 +59,11 @@ impl Gate {
         let names = cards.iter().filter(|card| target.takes(&card.kind)).map(|card| card.name.as_str());
         let error = not_found(wanted, names, target.list_tool());
         match visible.iter().find(|handle| handle.device().name == wanted) {
-            Some(other) => error.and(format!("{wanted} is a {}, which this tool is not for.", other.kind())),
+            Some(other) => Code::DeviceNotFound.because(format!(
+                "{wanted} is a {}, which this tool is not for. See {}.",
+                other.kind(),
+                target.list_tool()
+            )),
             None => error,
         }
     }

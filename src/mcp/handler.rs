@@ -73,6 +73,7 @@ impl ServerHandler for Handler {
         ServerConfig::new(
             ServerCapabilities::builder()
                 .enable_tools()
+                .enable_completions()
                 .enable_prompts()
                 .enable_resources()
                 .enable_resources_subscribe()
@@ -104,6 +105,21 @@ impl ServerHandler for Handler {
         _: RequestContext<RoleServer>,
     ) -> Result<GetPromptResponse, ErrorData> {
         prompts::get(&request).map(Into::into)
+    }
+
+    /// A prompt's one argument is a device.
+    async fn complete(
+        &self,
+        request: CompleteRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CompleteResult, ErrorData> {
+        let (caller, settings, mut devices) =
+            (self.caller(&context)?, self.gate.settings(), self.gate.farm.directory.all());
+        devices.retain(|handle| {
+            handle.device().name.starts_with(&request.argument.value) && caller.may_use(&settings, handle)
+        });
+        let names = devices.iter().take(CompletionInfo::MAX_VALUES).map(|handle| handle.device().name.clone());
+        Ok(CompleteResult::new(CompletionInfo::new(names.collect()).unwrap_or_default()))
     }
 
     async fn list_resources(

@@ -32,7 +32,7 @@ pub fn get(request: &GetPromptRequestParams) -> Result<GetPromptResult, ErrorDat
         .arguments
         .as_ref()
         .and_then(|arguments| arguments.get("device")?.as_str())
-        .filter(|name| is_valid_name(name));
+        .filter(|address| address.splitn(2, '@').all(is_valid_name));
     let ((.., text), device) =
         PROMPTS.iter().find(|(name, ..)| *name == request.name).zip(device).ok_or_else(|| {
             ErrorData::invalid_params("Name one of the listed prompts, and give it a device's name as `device`.", None)

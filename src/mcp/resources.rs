@@ -35,7 +35,9 @@ pub fn find(gate: &Gate, caller: &Caller, uri: &str) -> Result<(Handle, bool), E
         (part == "status" || (part == "output" && !matches!(handle, Handle::Board(_))))
             .then_some((handle, part == "output"))
     };
-    found().ok_or_else(|| ErrorData::resource_not_found("There is no such resource. List them.", None))
+    found().ok_or_else(|| {
+        ErrorData::resource_not_found("There is no such resource. List them.", Some(json!({"uri": uri})))
+    })
 }
 
 pub async fn read(gate: &Arc<Gate>, caller: Arc<Caller>, uri: &str) -> Result<ResourceContents, ErrorData> {

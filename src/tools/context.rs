@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 const FOUND_BY_GATE: &str = "the gate finds a device of the kind that the tool's definition names";
 
+#[derive(Clone)]
 pub struct Context {
     pub gate: Arc<Gate>,
     pub settings: Arc<Settings>,

@@ -184,11 +184,16 @@ fn essence(value: &Value, device: &str) -> Value {
 struct Outcomes {
     /// By the digest of its essence: an outcome, and the devices that had it.
     groups: HashMap<[u8; 32], (Value, Vec<String>)>,
+    /// Of each device whose write is in doubt.
+    write_ids: HashMap<String, Value>,
     bytes: usize,
 }
 
 impl Outcomes {
     fn add(&mut self, device: String, outcome: Value) {
+        if outcome["error"]["effect"] == "maybe" {
+            self.write_ids.insert(device.clone(), outcome["error"]["write_id"].clone());
+        }
         let key = Sha256::digest(essence(&outcome, &device).to_string()).into();
         let (shown, devices) = self.groups.entry(key).or_insert_with(|| {
             let size = outcome.to_string().len();
@@ -220,8 +225,11 @@ impl Outcomes {
         let mut groups: Vec<_> = self.groups.into_values().collect();
         groups.iter_mut().for_each(|(_, devices)| devices.sort());
         groups.sort_by_key(|(outcome, devices)| (outcome["ok"] == true, devices.len(), devices[0].clone()));
-        let result = |(outcome, devices)| {
+        let result = |(outcome, devices): (Value, Vec<String>)| {
             let mut result = json!({"devices": devices});
+            for (device, write_id) in devices.iter().filter_map(|device| self.write_ids.get_key_value(device)) {
+                result["write_ids"][device] = write_id.clone();
+            }
             super::phone_see::merge(&mut result, outcome);
             result
         };

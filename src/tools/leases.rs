@@ -158,7 +158,7 @@ impl Arguments for Survey {
     const TOOL: Definition = Definition::for_people(
         super::SURVEY,
         super::Target::None,
-        Access::Read,
+        Access::Arrange,
         "How many of this host's devices are `usable` and `free` to lease, or the `devices` of a lease. Hosts ask it of each other.",
     );
 
@@ -167,6 +167,7 @@ impl Arguments for Survey {
         if let Some(handle) = self.lease {
             return Reply::with(json!({"devices": visible(&context, &leases.get(&lease_id(&handle))?.devices)}));
         }
+
         let usable = choices(&context, &self.selector, true)?;
         let free = usable.iter().filter(|choice| choice.iter().all(|device| leases.holder(device).is_none()));
         Reply::with(json!({"usable": usable.len(), "free": free.count()}))

@@ -8,7 +8,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use zeekstd::{Decoder, EncodeOptions, FrameSizePolicy};
 
 /// A seek decompresses at most this much.
-const FRAME: u32 = 256 << 10;
+pub const FRAME: u32 = 64 << 10;
 /// Below this, a segment that was closed before it was full stays as it is.
 const WORTHWHILE: u64 = 1 << 20;
 /// Stands for what cannot be decompressed. It is a line that no chain has.

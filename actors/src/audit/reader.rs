@@ -1,5 +1,6 @@
 //! Reads events back from a chain, at a cost that does not grow with its length.
 
+use super::packed::FRAME;
 use super::record;
 use super::segment::{Lines, Segment};
 use crate::events::{Body, Event, Scope};
@@ -99,7 +100,9 @@ impl EventReader {
 pub(super) fn bisect(segment: &Segment, cursor: u64) -> io::Result<u64> {
     let (mut low, mut high) = (0, segment.length()?);
     while cursor > segment.after_seq && high.saturating_sub(low) > NEAR {
+        // In a compressed segment, the start of a frame is the cheapest place to read.
         let middle = low.midpoint(high);
+        let middle = Some(middle - middle % u64::from(FRAME)).filter(|aligned| *aligned > low).unwrap_or(middle);
         let mut lines = segment.lines(middle)?;
         let start = middle + lines.next()?.map_or(0, <[u8]>::len) as u64;
         match lines.next()?.and_then(record::split_seq) {

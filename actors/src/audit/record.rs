@@ -91,10 +91,11 @@ pub fn frame(line: &[u8]) -> Option<Frame> {
 
 pub fn event(line: &[u8]) -> Option<Event> {
     let event: Event = line.ends_with(LINE_END).then(|| serde_json::from_slice(line).ok())??;
-let gap = if let Body::Gap { from, to, .. } = event.body { [from, to] } else { [1, 1] };
-let are_numbers = gap.iter().chain([&event.seq]).all(|number| NUMBERS.contains(number)) && event.mono_us < NUMBERS.end;
-// An arrival can be 50 days after its event.
-(are_numbers && event.time.checked_add(SignedDuration::from_hours(1200)).is_ok()).then_some(event)
+    let gap = if let Body::Gap { from, to, .. } = event.body { [from, to] } else { [1, 1] };
+    let are_numbers =
+        gap.iter().chain([&event.seq]).all(|number| NUMBERS.contains(number)) && event.mono_us < NUMBERS.end;
+    // An arrival can be 50 days after its event.
+    (are_numbers && event.time.checked_add(SignedDuration::from_hours(1200)).is_ok()).then_some(event)
 }
 
 /// An event's number and the rest of its line, without parsing that.

@@ -81,7 +81,7 @@ impl Segment {
             (file, true) => Box::new(Unpacker::at(file, offset)?),
             (mut file, false) => Box::new(file.seek(SeekFrom::Start(offset)).map(|_| file)?),
         };
-        Ok(Lines { file: BufReader::with_capacity(64 << 10, text), line: Vec::new() })
+        Ok(Lines { file: BufReader::with_capacity(32 << 10, text), line: Vec::new() })
     }
 
     /// Follows the chain for as long as it holds, from `trusted` or else from the header.

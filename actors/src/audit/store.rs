@@ -165,6 +165,11 @@ impl Store {
         Ok(chain)
     }
 
+    /// The start of the public key.
+    pub fn identity(&self) -> u64 {
+        u64::from_le_bytes(std::array::from_fn(|index| self.key.verifying_key().as_bytes()[index]))
+    }
+
     /// A checkpoint of the signed heads that differ from `known`, if any do.
     pub fn sign_beyond(&self, known: &Heads) -> Option<Checkpoint> {
         let mut heads = self.signed.lock().clone();

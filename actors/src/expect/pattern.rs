@@ -112,7 +112,7 @@ fn compile(trees: &[Hir]) -> Option<Engine> {
     let limit = Some(LARGEST_AUTOMATON);
     let config = thompson::Config::new().which_captures(WhichCaptures::None).nfa_size_limit(limit);
     let nfa = thompson::Compiler::new().configure(config).build_many_from_hir(trees).ok()?;
-    let config = DFA::config().cache_capacity(LARGEST_AUTOMATON).skip_cache_capacity_check(true);
+    let config = DFA::config().cache_capacity(LARGEST_AUTOMATON / 4).skip_cache_capacity_check(true);
     let dfa = DFA::builder().configure(config).build_from_nfa(nfa).ok()?;
     // It runs once, on a window, so nothing that is slow to build pays.
     let config = meta::Config::new().dfa(false).onepass(false).auto_prefilter(false);

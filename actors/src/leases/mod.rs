@@ -285,7 +285,7 @@ impl Leases {
             _ => Code::DeviceBusy.because("Earlier requests are waiting for the same devices."),
         };
         error.and(format!(
-            "{} of {} are leased and {count} are needed, so none was taken. Pass wait_s to queue.",
+            "{} of {} are leased and {count} are needed, so none was taken. Pass a longer wait_s to queue.",
             held.len(),
             devices.len()
         ))

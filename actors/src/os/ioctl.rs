@@ -1,10 +1,13 @@
-//! The Linux ioctls that no safe crate offers for a borrowed descriptor. All the project's `unsafe` is here.
+//! What no safe crate offers for a tty's descriptor. All the project's `unsafe` is here.
 #![allow(unsafe_code)]
 
 use serde::Serialize;
 use std::ffi::c_int;
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
+use std::sync::Arc;
+use tokio::io::unix::AsyncFd;
 
 /// The size of `struct serial_icounter_struct`, which is the largest that any request here reads or writes.
 type Argument = [c_int; 20];
@@ -63,4 +66,10 @@ pub fn line_errors(tty: &impl AsFd) -> io::Result<LineErrors> {
 
 pub fn unsent_on_socket(socket: &impl AsFd) -> io::Result<usize> {
     ioctl(socket, libc::SIOCOUTQNSD as libc::Ioctl, 0).map(|[count, ..]| count as usize)
+}
+
+/// Has the runtime say when `file` can be read or written.
+pub fn watched(file: File) -> io::Result<AsyncFd<Arc<File>>> {
+    // SAFETY: a shared `File` keeps its descriptor open and unchanged for as long as any share of it lives.
+    unsafe { AsyncFd::register(Arc::new(file)) }.map_err(io::Error::from)
 }

@@ -47,12 +47,18 @@ pub fn is_running(program: &str) -> bool {
 
 /// The process that holds a `flock` on `path`.
 pub fn flock_holder(path: &Path) -> Option<u32> {
+    /// Each port adds a lock, so reading the list anew for each of a thousand ports would take most of a second.
+    static RECENT: parking_lot::Mutex<Option<(std::time::Instant, String)>> = parking_lot::Mutex::new(None);
     let file = fs::metadata(path).ok()?;
-    let id = format!("{:02x}:{:02x}:{}", rustix::fs::major(file.dev()), rustix::fs::minor(file.dev()), file.ino());
+    let id = format!("{:02x}:{:02x}:{} ", rustix::fs::major(file.dev()), rustix::fs::minor(file.dev()), file.ino());
+    let mut recent = RECENT.lock();
+    recent.take_if(|(read, locks)| locks.len() < 1024 || read.elapsed().as_millis() > 20 || locks.contains(&id));
+    let (_, locks) = recent
+        .get_or_insert_with(|| (std::time::Instant::now(), fs::read_to_string("/proc/locks").unwrap_or_default()));
     // 1: FLOCK  ADVISORY  WRITE 812 00:05:421 0 EOF
-    fs::read_to_string("/proc/locks").ok()?.lines().find_map(|line| {
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [_, "FLOCK", _, _, pid, locked, ..] if locked == id => pid.parse().ok(),
+    locks.match_indices(&id).find_map(|(at, _)| {
+        match locks[..at].rsplit('\n').next()?.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, "FLOCK", _, _, pid] => pid.parse().ok(),
             _ => None,
         }
     })

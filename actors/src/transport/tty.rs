@@ -10,19 +10,24 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::termios::{self, ControlModes, OptionalActions};
 use std::fs::File;
-use std::io;
+use std::io::{self, Read, Write};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
-use std::pin::Pin;
+
 use std::sync::{Arc, Weak};
-use std::task::{Context, Poll};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio_serial::{ClearBuffer, DataBits, FlowControl, SerialPort, SerialStream, StopBits};
+use std::task::{Context, Poll, ready};
+use tokio::io::ReadBuf;
+use tokio::io::unix::AsyncFd;
+use tokio_serial::{ClearBuffer, DataBits, FlowControl, SerialPort, StopBits};
+
+/// Well under the buffers of a tty and of its reader.
+const SHORT_READ: usize = 2048;
 
 pub struct Tty {
-    stream: SerialStream,
-    /// The same port, for ioctls on other threads.
-    handle: Arc<File>,
+    /// For reading and writing, and for ioctls on other threads.
+    handle: AsyncFd<Arc<File>>,
+    /// The same port, which this keeps exclusive.
+    port: Box<dyn SerialPort>,
     _lock: PortLock,
 }
 
@@ -56,16 +61,16 @@ impl Tty {
         modes.control_modes.remove(ControlModes::HUPCL);
         modes.make_raw();
         termios::tcsetattr(&probe, OptionalActions::Now, &modes).map_err(|errno| failed(&errno))?;
-        let stream = SerialStream::open(&builder(node, line)).map_err(|error| failed(&error))?;
+        let port = builder(node, line).open().map_err(|error| failed(&error))?;
         // A pty keeps TIOCEXCL when its user is killed, and only root could open it again.
         if os::is_pty(node) && !rustix::process::geteuid().is_root() {
             let _ = termios::ioctl_tiocnxcl(&probe);
         }
-        Ok(Self { stream, handle: probe.into(), _lock: lock })
+        Ok(Self { handle: os::watched(probe).map_err(|error| failed(&error))?, port, _lock: lock })
     }
 
     pub fn handle(&self) -> Weak<File> {
-        Arc::downgrade(&self.handle)
+        Arc::downgrade(self.handle.get_ref())
     }
 }
 
@@ -102,19 +107,37 @@ fn builder(node: &Path, line: Line) -> tokio_serial::SerialPortBuilder {
 
 impl Transport for Tty {
     fn poll_read(&mut self, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
+        loop {
+            let mut readiness = ready!(self.handle.poll_read_ready(context))?;
+            let Ok(count) = readiness.try_io(|tty| (&**tty.get_ref()).read(buffer.initialize_unfilled())) else {
+                continue;
+            };
+            let count = count?;
+            // A short read has emptied the tty, and more bytes make it ready anew. Asking again would double the calls.
+            if count < SHORT_READ {
+                readiness.clear_ready();
+            }
+            buffer.advance(count);
+            return Poll::Ready(Ok(()));
+        }
     }
 
     fn poll_write(&mut self, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
+        loop {
+            if let Ok(count) =
+                ready!(self.handle.poll_write_ready(context))?.try_io(|tty| (&**tty.get_ref()).write(bytes))
+            {
+                return Poll::Ready(count);
+            }
+        }
     }
 
     fn unsent(&mut self) -> io::Result<usize> {
-        Ok(self.stream.bytes_to_write()? as usize)
+        Ok(self.port.bytes_to_write()? as usize)
     }
 
     fn control(&mut self, control: Control) -> BoxFuture<'static, io::Result<()>> {
-        let tty = self.handle.clone();
+        let tty = self.handle.get_ref().clone();
         let apply = move || match control {
             Control::Signals { dtr, rts } => os::set_modem_lines(&tty, dtr, rts),
             // A pty accepts BREAK and does nothing. It has no modem lines either, which does show.
@@ -125,7 +148,7 @@ impl Transport for Tty {
     }
 
     fn signals(&mut self) -> BoxFuture<'static, Signals> {
-        let tty = self.handle.clone();
+        let tty = self.handle.get_ref().clone();
         Box::pin(async {
             let lines = crate::blocking(CONTROL_DEADLINE, move || os::modem_lines(&tty)).await.flatten();
             let [dtr, rts, cts, dsr, cd, ri] = lines.map_or([None; 6], |lines| lines.map(Some));
@@ -136,7 +159,7 @@ impl Transport for Tty {
     fn discard_unsent(&mut self) {
         // On a pty nothing is ever unsent, and clearing would drop committed bytes that the far end has yet to read.
         if self.unsent().is_ok_and(|unsent| unsent > 0) {
-            let _ = self.stream.clear(ClearBuffer::Output);
+            let _ = self.port.clear(ClearBuffer::Output);
         }
     }
 }

@@ -52,7 +52,7 @@ impl Device {
         Ok((status, is_doubtful))
     }
 
-    /// A forwarded write without a key goes by `CALL@CURSOR`, with a cursor from before it was sent.
+    /// A forwarded write without a key goes by `CALL@CURSOR@DEVICE`, with a cursor from before it was sent.
     pub async fn trace_write(&self, principal: &str, write_id: &str) -> Result<WriteStatus> {
         let unknown = match self.write_status(principal, write_id) {
             Ok(status) => return Ok(status),
@@ -62,7 +62,12 @@ impl Device {
         if let Some(running) = self.running_calls().borrow().iter().find(|running| is_it(&running.call)) {
             return Ok(running.call.write().unwrap_or_default());
         }
-        let after = write_id.split_once('@').and_then(|(_, cursor)| cursor.parse().ok()).ok_or(unknown)?;
+        let mut parts = write_id.split('@').skip(1);
+        let after = parts
+            .next()
+            .and_then(|cursor| cursor.parse().ok())
+            .filter(|_| parts.all(|name| name == self.name))
+            .ok_or(unknown)?;
         let late = |_| {
             Code::Timeout.because("Too much has been logged since. Search `dutbroker audit export` for the write_id.")
         };

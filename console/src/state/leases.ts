@@ -43,10 +43,10 @@ export function change<T>(device: Device, tool: string, args: object = {}): Prom
   return call<T>(tool, { [key]: device.address, lease, ...args }).catch((error) => forgetIfOver(lease, error));
 }
 
-setInterval(() => {
-  for (const lease of new Set(Object.values(held.value))) {
-    call("lease_acquire", { lease, ttl_s: TTL_S })
-      .catch((error) => forgetIfOver(lease, error))
-      .catch(complain);
-  }
-}, RENEW_MS);
+export function renew(lease: string): void {
+  call("lease_acquire", { lease, ttl_s: TTL_S })
+    .catch((error) => forgetIfOver(lease, error))
+    .catch(complain);
+}
+
+setInterval(() => new Set(Object.values(held.value)).forEach(renew), RENEW_MS);

@@ -10,9 +10,13 @@ import type { Keyboard } from "./keyboard";
 import { Margin } from "./margin";
 
 const ESCAPE = 0x1b;
-const FOCUS_REPORTS = ["\x1b[I", "\x1b[O"];
+/** A pointer or a change of focus must not write to a board that others are using. */
+const REPORTS = ["\x1b[I", "\x1b[O", "\x1b[<", "\x1b[M"];
+const POINTER_MODES: unknown[] = [9, 1000, 1002, 1003];
 /** Ends any escape sequence, and the line. */
 const FRESH_LINE = "\x18\r\n";
+
+type Shown = Pick<Seen, "events" | "gap" | "history_until">;
 
 export class Screen {
   readonly terminal = new Terminal({
@@ -21,6 +25,7 @@ export class Screen {
     lineHeight: 1.25,
     fontFamily: 'ui-monospace, "Cascadia Mono", Menlo, "DejaVu Sans Mono", monospace',
     minimumContrastRatio: 3,
+    altClickMovesCursor: false,
     // A board must not be able to send anyone to a page.
     linkHandler: { activate() {} },
   });
@@ -36,6 +41,7 @@ export class Screen {
   /** The number of the last escape character that came live. */
   private query?: number;
   private time = 0;
+  private queue: Promise<void> = Promise.resolve();
 
   /** Without a keyboard it only shows. */
   constructor(private readonly keyboard?: Keyboard) {
@@ -43,14 +49,18 @@ export class Screen {
     terminal.loadAddon(this.fit);
     terminal.loadAddon(this.search);
     terminal.onData((text) => this.collect(text));
-    terminal.onBinary((text) => keyboard?.send(Uint8Array.from(text, (byte) => byte.charCodeAt(0))));
+    terminal.parser.registerCsiHandler({ prefix: "?", final: "h" }, (modes) =>
+      modes.every((mode) => POINTER_MODES.includes(mode)),
+    );
+    // On the alternate screen, the wheel would send arrow keys.
+    terminal.attachCustomWheelEventHandler(() => terminal.buffer.active.type === "normal");
     terminal.onLineFeed(() => this.lineEnded());
     terminal.onRender(() => this.version.value++);
   }
 
   /** An answer is made while bytes are parsed, and is taken as they are done. What is left after that was typed. */
   private collect(text: string): void {
-    if (!FOCUS_REPORTS.includes(text)) this.output += text;
+    if (!REPORTS.some((report) => text.startsWith(report))) this.output += text;
     queueMicrotask(() => this.output && this.keyboard?.type(this.takeOutput()));
   }
 
@@ -124,10 +134,29 @@ export class Screen {
     this.terminal.write(FRESH_LINE);
   }
 
+  private parsed(): Promise<void> {
+    return new Promise((resolve) => this.next(resolve));
+  }
+
+  /** A program that dies never leaves the alternate screen, which has no scrollback. What is on it is kept. */
+  private async leaveFullScreen(): Promise<void> {
+    await this.parsed();
+    const { buffer, rows } = this.terminal;
+    if (buffer.active.type === "normal") return;
+    const lines = Array.from({ length: rows }, (_, row) => buffer.active.getLine(row)?.translateToString(true));
+    this.terminal.write(`\x1b[?1049l\x1b[!p\r\n${lines.join("\r\n").trim()}\r\n`);
+  }
+
   /** Resolves once all of it is on the screen. */
-  show({ events, gap, history_until }: Pick<Seen, "events" | "gap" | "history_until">): Promise<void> {
+  show(seen: Shown): Promise<void> {
+    this.queue = this.queue.then(() => this.write(seen));
+    return this.queue.then(() => this.parsed());
+  }
+
+  private async write({ events, gap, history_until }: Shown): Promise<void> {
     if (gap) this.showGap();
     for (const event of events) {
+      if (event.kind === "incident" && (event.fatal || event.incident.includes("boot"))) await this.leaveFullScreen();
       if (event.kind === "rx") this.receive(event, history_until);
       else if (event.kind === "gap") this.showGap(describe(event));
       else if (isNote(event)) this.note(describe(event), event.kind);
@@ -137,6 +166,5 @@ export class Screen {
         this.next(() => this.echo.sent(text, event, prompt(), Date.parse(event.time)));
       }
     }
-    return new Promise((resolve) => this.next(resolve));
   }
 }

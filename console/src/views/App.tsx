@@ -67,7 +67,7 @@ function View(): JSX.Element | null {
   const device = devices.value.get(address);
   if (!own.value) return null;
   if (address && !device) return <main class="page muted">There is no device {address} now.</main>;
-  if (view === "audit") return <AuditView key={address} device={device?.peek()} />;
+  if (view === "audit") return <AuditView device={device?.peek()} />;
   return device ? <DeviceView key={address} listed={device.value} /> : <FarmView />;
 }
 

@@ -23,6 +23,7 @@ const LONGEST_CELL = 300;
 interface Page {
   events: (LogEvent & { log: string })[];
   next: string | null;
+  until?: string;
 }
 
 interface Query {
@@ -101,22 +102,26 @@ function Filters({ chosen, apply }: { chosen?: string; apply(query: Query): Prom
   );
 }
 
-/** Give it the device's address as its key. */
 export function AuditView({ device }: { device?: Device }): JSX.Element {
   const query = useSignal<Query>({ kinds: KINDS["Calls and incidents"] });
   const [page, replay] = [useSignal<Page | undefined>(undefined), useSignal<Page | undefined>(undefined)];
   const read = (args: object): Promise<Page> =>
     call("audit_read", { devices: device && [device.name], ...on(device?.host), ...args });
   async function show(wanted: Query, until = wanted.until): Promise<void> {
-    [query.value, page.value] = [wanted, await read({ ...wanted, until })];
+    query.value = wanted;
+    page.value = { ...(await read({ ...wanted, until })), until };
+    document.querySelector("main")?.scrollTo(0, 0);
   }
   async function play(): Promise<void> {
-    const { since, until } = query.value;
+    const [since, until] = [query.value.since, page.value?.until];
     replay.value = undefined;
     const stretch = await read({ since, until, kinds: ["rx", "tx", "marker", "incident", "gap"], limit: 10_000 });
     replay.value = { ...stretch, events: stretch.events.reverse() };
   }
-  useEffect(() => void show(query.value).catch(complain), []);
+  useEffect(() => {
+    [page.value, replay.value] = [undefined, undefined];
+    show(query.value).catch(complain);
+  }, [device?.address]);
   const older = page.value?.next;
   return (
     <main class="page">

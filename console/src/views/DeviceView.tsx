@@ -4,7 +4,7 @@ import { useEffect, useMemo } from "preact/hooks";
 import { clock, who } from "../broker/events";
 import { type Device, mayWrite } from "../state/farm";
 import { feedOf } from "../state/feed";
-import { acquire, leaseOf, release } from "../state/leases";
+import { acquire, leaseOf, release, renew } from "../state/leases";
 import { preference } from "../state/preference";
 import { ActivityPanel } from "./ActivityPanel";
 import { BoardView } from "./BoardView";
@@ -16,11 +16,14 @@ const showsActivity = preference("activity", true);
 
 function Lease({ device }: { device: Device }): JSX.Element | null {
   const [own, { lease }] = [leaseOf(device), device];
+  const holder = lease && who({ principal: lease.holder, claim: lease.claim });
+  // It may have been broken.
+  useEffect(() => void (own && renew(own)), [own, holder]);
   if (own) return <Action run={() => release(own)}>Release lease</Action>;
   if (lease) {
     return (
       <span class="leased">
-        Leased to {who({ principal: lease.holder, claim: lease.claim })} until {clock(lease.expires_at)}
+        Leased to {holder} until {clock(lease.expires_at)}
       </span>
     );
   }
@@ -37,9 +40,13 @@ export function DeviceView({ listed }: { listed: Device }): JSX.Element {
   useEffect(() => feed.follow(), [feed]);
   const live = listed.status !== "unreachable" && feed.summary.value;
   const device = live ? { ...live, address: listed.address } : listed;
+  /** Or the next space would press the button again. */
+  function refocus({ detail, target }: MouseEvent): void {
+    if (detail > 0 && target instanceof HTMLButtonElement) feed.screen?.terminal.focus();
+  }
   const problem = feed.problem.value ?? device.problem;
   return (
-    <main class="device">
+    <main class="device" onClickCapture={refocus}>
       <header class="row">
         <StatusDot device={device} />
         <h1>{device.address}</h1>
@@ -60,10 +67,11 @@ export function DeviceView({ listed }: { listed: Device }): JSX.Element {
       </header>
       {problem && <p class="banner">{problem}</p>}
       <div class="beside">
+        {/* Before the terminal, which keeps the Tab key. */}
+        {showsActivity.value && <ActivityPanel feed={feed} host={device.host} />}
         {feed.screen && <SerialView device={device} feed={feed} screen={feed.screen} />}
         {device.kind === "phone" && <PhoneView device={device} />}
         {device.kind === "board" && <BoardView device={device} />}
-        {showsActivity.value && <ActivityPanel feed={feed} host={device.host} />}
       </div>
     </main>
   );

@@ -40,12 +40,15 @@ function LineControls({ device }: { device: Device }): JSX.Element {
 function Search({ screen }: { screen: Screen }): JSX.Element {
   const [input, isMissing] = [useRef<HTMLInputElement>(null), useSignal(false)];
   useEffect(() => {
+    // The key that opened this view may still be held down.
+    let isFresh = false;
     // Tab belongs to the board, so another key must lead out of the terminal.
     screen.terminal.attachCustomKeyEventHandler((event) => {
       const isExit = event.ctrlKey && (event.key === "]" || event.key === "F");
       if (isExit) event.preventDefault();
       if (isExit) input.current?.focus();
-      return !isExit;
+      isFresh ||= event.type === "keydown" && !event.repeat;
+      return !isExit && isFresh;
     });
   }, [screen, input]);
   function onKeyDown({ key, shiftKey }: KeyboardEvent): void {

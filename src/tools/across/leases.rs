@@ -18,7 +18,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-const PROVISIONAL: Duration = Duration::from_secs(30);
+const PROVISIONAL_S: f64 = 30.0;
 /// How often a request for any `count` devices looks again.
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 
@@ -63,8 +63,24 @@ impl Farmwide {
         Reply::with(json!({"lease": handle, "devices": devices, "expires_at": expiry}))
     }
 
+    /// A host that does not answer is asked again for ten minutes, since nobody else has the handle.
     async fn give_back(&self, handle: &str, hosts: &[Host]) {
-        on_each(&self.context, hosts, "lease_release", json!({"lease": handle})).await;
+        let (context, request) = (self.context.clone(), json!({"lease": handle}));
+        let silent = |outcomes: Vec<(Host, Result<Value>)>| -> Vec<Host> {
+            outcomes
+                .into_iter()
+                .filter(|(_, outcome)| outcome.as_ref().is_err_and(is_silence))
+                .map(|(host, _)| host)
+                .collect()
+        };
+        let mut hosts = silent(on_each(&context, hosts, "lease_release", request.clone()).await);
+        tokio::spawn(async move {
+            let end = Instant::now() + Duration::from_secs(600);
+            while !hosts.is_empty() && Instant::now() < end {
+                sleep(LOOK_EVERY).await;
+                hosts = silent(on_each(&context, &hosts, "lease_release", request.clone()).await);
+            }
+        });
     }
 
     async fn renew(&self, handle: &str, hosts: &[Host], ttl_s: Option<f64>) -> Result<Vec<(Host, Value)>> {
@@ -83,22 +99,24 @@ impl Farmwide {
         let handle = &format!("{}@{}", new_handle(), hosts.join("+"));
         let (mut caller, ttl_s) = (Caller::clone(&context.caller), self.number("ttl_s"));
         caller.lease_handle = Some(handle.clone());
+        let (is_local, brief) =
+            (hosts == [context.settings.host.clone()], ttl_s.unwrap_or(PROVISIONAL_S).clamp(1.0, PROVISIONAL_S));
         let taking = async {
             for (host, mut arguments) in plan {
                 arguments["wait_s"] = deadline.saturating_duration_since(Instant::now()).as_secs_f64().into();
-                arguments["ttl_s"] = if hosts.len() == 1 { json!(ttl_s) } else { PROVISIONAL.as_secs().into() };
+                arguments["ttl_s"] = if is_local { json!(ttl_s) } else { brief.into() };
                 let (earlier, asked) =
                     (&hosts[..held], ask(context, &caller, &host, (self.tool.name, arguments), &context.call.cancel));
                 let keeping = async {
                     loop {
-                        sleep(PROVISIONAL / 3).await;
-                        let _ = self.renew(handle, earlier, Some(PROVISIONAL.as_secs_f64())).await;
+                        sleep(Duration::from_secs_f64(brief / 3.0)).await;
+                        let _ = self.renew(handle, earlier, Some(brief)).await;
                     }
                 };
                 let outcome = tokio::select! { outcome = asked => outcome, never = keeping => never };
                 // A host whose answer was lost may have granted it.
                 held += usize::from(outcome.as_ref().err().is_none_or(is_silence));
-                if let (part, 1) = (outcome?, hosts.len()) {
+                if let (part, true) = (outcome?, is_local) {
                     return Ok(vec![(host, part)]);
                 }
             }
@@ -127,8 +145,9 @@ impl Farmwide {
         if usable < count {
             return Err(too_few(count, usable));
         } else if free < count {
-            let message =
-                format!("{free} of {usable} are free and {count} are needed, so none was taken. Pass wait_s to queue.");
+            let message = format!(
+                "{free} of {usable} are free and {count} are needed, so none was taken. Pass a longer wait_s to queue."
+            );
             return Err(Code::DeviceBusy.because(message));
         }
         hosts

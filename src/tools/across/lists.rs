@@ -38,8 +38,8 @@ impl Farmwide {
         for (host, data) in &mut answers.data {
             for mut entry in items(&mut data[key]) {
                 entry["host"] = json!(host);
-                if kind == "task" {
-                    entry["name"] = self.address(&entry["name"], host);
+                if kind == "task" && *host != self.context.settings.host {
+                    entry["name"] = format!("{}@{host}", entry["name"].as_str().unwrap_or_default()).into();
                 }
                 entries.push(entry);
             }

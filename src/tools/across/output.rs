@@ -84,8 +84,10 @@ impl Farmwide {
                     (!wants_all).then(|| stop.cancel());
                 }
                 Err(error) if is_silence(&error) => {
-                    let names: Vec<&str> =
-                        cards.iter().filter(|card| card.kind != "board").map(|card| &*card.name).collect();
+                    let parts = cards
+                        .iter()
+                        .flat_map(|card| card.members.iter().chain((card.kind != "board").then_some(&**card)));
+                    let names: std::collections::BTreeSet<&str> = parts.map(|card| &*card.name).collect();
                     self.add(
                         &mut waited,
                         &host,
