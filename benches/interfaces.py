@@ -1,6 +1,7 @@
 """The cost of each way in."""
 
 import json
+import socket
 import statistics
 import time
 import tomllib
@@ -8,7 +9,7 @@ from functools import partial
 
 from browser import open_device, shows, signed_in
 from clients import Client, Json, Stdio, command_line, over_http
-from gauges import Lines, spread, timed, times_ms
+from gauges import Lines, cpu_percent, memory_mib, spread, timed, times_ms
 from harness import Demo, Lab, Pty, until
 from load import background, kernel_log, pace, pour, shout_back
 from servers import broker_for
@@ -122,6 +123,22 @@ def hosts(lab: Lab) -> Lines:
     yield f"farm_run on all: {timed(own, 'farm_run', {'devices': ['*'], 'steps': [{'tool': 'serial_read'}]})}"
 
 
+def large_farm(lab: Lab) -> Lines:
+    """80 brokers with 125 idle ports each, all on this machine. The ports are TCP, since there are too few ptys."""
+    nats = Nats(lab)
+    for host in range(80):
+        ports = [lab.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(125)]
+        nats.host(
+            f"h{host}", "".join(f'[[uart]]\nname = "p{port}"\nurl = "tcp://127.0.0.1:{port}"\n' for port in ports)
+        )
+    first = nats.brokers[0]
+    until("all are seen", lambda: first.data("farm_status", limit=0)["connected"] == 10_000)
+    for name, pid in ("a broker", first.process.pid), ("NATS", nats.process.pid):
+        yield f"{name}: {cpu_percent(pid, partial(time.sleep, 15)):.1f}% of a core, {memory_mib(pid):.0f} MiB"
+    yield f"farm_status: {timed(first.data, 'farm_status')}"
+    yield f"farm_run on all: {timed(first.data, 'farm_run', devices=['*'], steps=[{'tool': 'serial_read'}])}"
+
+
 def console(lab: Lab) -> Lines:
     """Headless Chromium, with 500 ports."""
     ptys = [Pty(lab) for _ in range(500)]
@@ -161,4 +178,4 @@ def console(lab: Lab) -> Lines:
     yield f"from a key to its echo in the page: {spread(sorted(page.evaluate('echoes')))}"
 
 
-WORKLOADS = [tools, hosts, console]
+WORKLOADS = [tools, hosts, large_farm, console]

@@ -124,3 +124,10 @@ fn the_starting_config_serves_what_is_attached() {
     lab.start();
     assert_eq!(lab.data("farm_status", json!({}))["connected"], 1);
 }
+
+#[test]
+fn a_character_that_was_pasted_in_is_named() {
+    let lab = Lab::new();
+    lab.configure("allow_write =\u{a0}true");
+    assert!(said(&lab.run(&["serve", "--check"])).contains("no-break space"));
+}

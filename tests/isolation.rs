@@ -68,3 +68,21 @@ fn an_audit_actor_that_panics_loses_nothing() {
     });
     assert_eq!(lab.stdout(&["audit", "export", "dut", "--format", "raw"]), b"one two ");
 }
+
+#[test]
+fn a_keeper_and_a_tracker_that_panic_go_on_signing_and_tracking() {
+    let mut lab = Lab::new();
+    lab.fault("keeper._broker", "panic");
+    lab.fault("tracker._broker", "panic");
+    lab.write("config.toml", "state_dir = \"state\"");
+    lab.launch(lab.command(&["demo", "--port", "0", "--state-dir", lab.path("state").to_str().unwrap()]));
+    until("the phone is found", || lab.call("de_screen_state", json!({}))["ok"] == true);
+    until("a checkpoint is signed", || lab.records("_broker").iter().any(|record| record["kind"] == "checkpoint"));
+    assert!(
+        ["keeper", "tracker"]
+            .iter()
+            .all(|actor| lab.metrics().contains(&format!("restarts_total{{actor=\"{actor}\"}} 1")))
+    );
+    lab.stop();
+    lab.verified();
+}

@@ -40,8 +40,8 @@ def test_the_debian_package(lab):
 
 
 def test_cargo_install_from_a_git_url(lab):
-    # The dependencies that are built already are used again.
-    options = ["--locked", "--root", lab.folder, "--target-dir", PROJECT / "target"]
+    # In the profile of the tests, whose dependencies are built already.
+    options = ["--locked", "--debug", "--root", lab.folder, "--target-dir", PROJECT / "target"]
     subprocess.run(
         ["cargo", "install", "--quiet", "--git", PROJECT.as_uri(), "dutbroker", *options], cwd=lab.folder, check=True
     )

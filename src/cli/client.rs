@@ -5,7 +5,7 @@ use crate::state_dir::{Socket, StateDir};
 use crate::tools::Access;
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
-use dutbroker_actors::Error;
+
 use reqwest::{Method, RequestBuilder, Response, Url};
 use serde_json::Value;
 use std::net::IpAddr;
@@ -174,9 +174,6 @@ pub async fn envelope(response: Response) -> Result<Value> {
     answer.ok_or_else(|| not_a_broker(status))
 }
 
-pub fn data(mut answer: Value) -> Result<Value> {
-    match answer["ok"] == true {
-        true => Ok(answer["data"].take()),
-        false => Err(serde_json::from_value::<Error>(answer["error"].take())?.into()),
-    }
+pub fn data(envelope: Value) -> Result<Value> {
+    Ok(crate::gate::Answer { envelope, jpeg: None }.into_data()?)
 }

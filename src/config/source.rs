@@ -63,13 +63,24 @@ impl Source {
         match toml::from_str(&source.text) {
             Ok(file) => Ok(Self { file, ..source }),
             Err(error) => {
-                Err(source.error_at(error.span().unwrap_or_default(), with_suggestion(error.message().trim_end())))
+                let (span, mut message) =
+                    (error.span().unwrap_or_default(), with_suggestion(error.message().trim_end()));
+                let line = source.text.lines().nth(source.line_of(&span) - 1).unwrap_or_default();
+                // As a web page or a word processor leaves them.
+                if line.contains(['\u{a0}', '\u{3000}', '“', '”', '‘', '’']) {
+                    message += ". The line has a curly quote or a no-break space; retype it";
+                }
+                Err(source.error_at(span, message))
             }
         }
     }
 
+    fn line_of(&self, span: &Range<usize>) -> usize {
+        1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count()
+    }
+
     fn error_at(&self, span: Range<usize>, message: impl Display) -> Invalid {
-        let line = 1 + self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
+        let line = self.line_of(&span);
         Invalid(format!("{}, line {line}: {message}", self.path.as_deref().unwrap_or(Path::new("config")).display()))
     }
 

@@ -230,7 +230,7 @@ impl Outcomes {
             for (device, write_id) in devices.iter().filter_map(|device| self.write_ids.get_key_value(device)) {
                 result["write_ids"][device] = write_id.clone();
             }
-            super::phone_see::merge(&mut result, outcome);
+            super::merge(&mut result, outcome);
             result
         };
         groups.into_iter().map(result).collect()

@@ -35,6 +35,7 @@ pub use reference::reference;
 pub use selector::ambiguous;
 pub use serial_io::decode_base64;
 
+use serde_json::Value;
 use std::sync::LazyLock;
 
 pub const SURVEY: &str = "lease_survey";
@@ -48,6 +49,13 @@ const fn number<const N: usize>() -> usize {
 
 const fn yes() -> bool {
     true
+}
+
+/// Adds the fields that `data` lacks.
+fn merge(data: &mut Value, more: Value) {
+    if let (Value::Object(fields), Value::Object(more)) = (data, more) {
+        more.into_iter().for_each(|(key, value)| _ = fields.entry(key).or_insert(value));
+    }
 }
 
 pub fn all() -> &'static [Tool] {

@@ -1,6 +1,6 @@
 //! Looking at phones.
 
-use super::{Access, Arguments, Context, Definition, LONGEST_WAIT_MS, Reply, Target};
+use super::{Access, Arguments, Context, Definition, LONGEST_WAIT_MS, Reply, Target, merge};
 use crate::config::Toolset;
 use dutbroker_actors::directory::Handle;
 use dutbroker_actors::phone::{By, Query};
@@ -64,13 +64,6 @@ pub async fn screenshot(context: &Context, annotate: bool) -> Result<Reply> {
     merge(&mut data, facts);
     flag_black(&mut data, shot.black);
     Ok(Reply { data, jpeg: Some(shot.jpeg) })
-}
-
-/// Adds the fields of `more` that `data` lacks.
-pub fn merge(data: &mut Value, more: Value) {
-    if let (Value::Object(fields), Value::Object(more)) = (data, more) {
-        more.into_iter().for_each(|(key, value)| _ = fields.entry(key).or_insert(value));
-    }
 }
 
 fn flag_black(data: &mut Value, black: bool) {

@@ -1,7 +1,7 @@
 //! Touching a phone, and the answer that every action gives.
 
-use super::phone_see::{merge, reading, screenshot};
-use super::{Access, Arguments, Context, Definition, Reply};
+use super::phone_see::{reading, screenshot};
+use super::{Access, Arguments, Context, Definition, Reply, merge};
 use dutbroker_actors::Result;
 use dutbroker_actors::phone::{By, Gesture, Point, Query};
 use schemars::JsonSchema;

@@ -106,6 +106,7 @@ impl Keeper {
     }
 
     async fn round(&self, with_checkpoint: bool) -> io::Result<()> {
+        crate::fault::point("keeper", BROKER)?;
         let chains = self.store.chains();
         self.store.sequence.lock().cover(chains.iter().map(|chain| chain.journal.head()).max().unwrap_or(0))?;
         let synced = self.sync(&chains)?;

@@ -132,6 +132,7 @@ impl Tracker {
     }
 
     async fn publish(&self, phones: Result<Vec<Listed>>) {
+        let _ = crate::fault::point("tracker", crate::audit::BROKER);
         let available = phones.as_ref().map(drop).map_err(Error::clone);
         let _ = self.registry.send(PhonesSeen(phones)).await;
         drop(self.platform.available.send_replace(available));
