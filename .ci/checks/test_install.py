@@ -3,7 +3,10 @@
 import json
 import os
 import re
+import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 from browser import open_device, shows, signed_in
 from harness import BINARY, PROJECT, Demo, certificate, free_port, is_listening, until
@@ -40,8 +43,11 @@ def test_the_debian_package(lab):
 
 
 def test_cargo_install_from_a_git_url(lab):
-    # In the profile of the tests, whose dependencies are built already.
-    options = ["--locked", "--debug", "--root", lab.folder, "--target-dir", PROJECT / "target"]
+    # In the profile of the tests, with a copy of their dependencies, which are built already.
+    build = Path(lab.enter_context(tempfile.TemporaryDirectory(dir=PROJECT / "target")))
+    own = shutil.ignore_patterns("*dutbroker*", "promises*", "incremental")
+    shutil.copytree(PROJECT / "target/debug", build / "debug", ignore=own)
+    options = ["--locked", "--debug", "--root", lab.folder, "--target-dir", build]
     subprocess.run(
         ["cargo", "install", "--quiet", "--git", PROJECT.as_uri(), "dutbroker", *options], cwd=lab.folder, check=True
     )
