@@ -1,12 +1,16 @@
 """The workloads that peers can do too. Servers take turns for three rounds, and the median is shown."""
 
+import html
 import itertools
 import json
+import re
 import shutil
 import statistics
+import subprocess
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from clients import Stdio
@@ -105,4 +109,32 @@ def phone(lab: Lab) -> Lines:
         yield f"{own}, then mobile-mcp: " + ", ".join(f"{statistics.median(times):.1f} ms" for times in columns)
 
 
-WORKLOADS = [send_and_wait, send_and_wait_busy, many_ports, flood, tool_list, phone]
+def ocr(lab: Lab) -> Lines:
+    """Real screenshots, and how many of their trees' words are read. dutbroker's time includes the capture."""
+    if not (SHARED / "standin_phone").is_dir():
+        yield "not measured: there is no stand-in phone"
+        return
+    adb, screens = Adb(lab).start(), sorted(SHARED.glob("screens/pairs/*.png"))
+    phone, broker = adb.attach(Standin(lab, "zh-chat-empty")), adb.broker('[ocr]\nmodels = "models"\n')
+    assert broker.run("setup", "ocr").returncode == 0 and broker.data("de_ocr")
+
+    def own(screen: Path) -> tuple[float, str]:
+        phone.set(screen=screen.stem)
+        began, lines = time.monotonic(), broker.data("de_ocr")["lines"]
+        return time.monotonic() - began, " ".join(line["text"] for line in lines)
+
+    rounds = [list(map(own, screens)) for _ in range(3)]
+    readings = {"dutbroker": [min(trials) for trials in zip(*rounds, strict=True)]}
+    if peer := shutil.which("rapidocr"):
+        script = Path(__file__).with_name("rapid_ocr.py")
+        readings["RapidOCR"] = json.loads(
+            subprocess.check_output([Path(peer).with_name("python"), script, *screens], stderr=subprocess.DEVNULL)
+        )
+    labels = (" ".join(re.findall(r' text="([^"]*)"', screen.with_suffix(".xml").read_text())) for screen in screens)
+    words = [set(re.findall(r"\w{2,}", html.unescape(label))) for label in labels]
+    for name, results in readings.items():
+        found = sum(word in text for known, (_, text) in zip(words, results, strict=True) for word in known)
+        yield f"{name}: {sum(seconds for seconds, _ in results):.2f} s, {found} of {sum(map(len, words))} words"
+
+
+WORKLOADS = [send_and_wait, send_and_wait_busy, many_ports, flood, tool_list, phone, ocr]

@@ -48,9 +48,14 @@ fn a_finished_segment_is_compressed_and_is_as_good_as_before() {
     let (path, packed) = (&lab.segments("dut")[0], std::fs::read(&lab.segments("dut")[0]).unwrap());
     assert!(packed.len() < 100_000);
     let flipped = |at: usize| [&packed[..at], &[!packed[at]], &packed[at + 1..]].concat();
-    for altered in
-        [flipped(0), flipped(packed.len() / 2), flipped(packed.len() - 1), packed[..999].into(), packed.repeat(2)]
-    {
+    for altered in [
+        flipped(0),
+        flipped(packed.len() / 2),
+        flipped(packed.len() - 1),
+        packed[..999].into(),
+        packed.repeat(2),
+        flipped(packed.len() - 12),
+    ] {
         std::fs::write(path, altered).unwrap();
         let report = lab.run(&["audit", "verify"]);
         assert!(report.status.code() == Some(1) && said(&report).contains(".jsonl.zst, record"), "{}", said(&report));

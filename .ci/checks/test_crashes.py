@@ -6,12 +6,18 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from harness import Broker, Lab
 from witness import Witness, attempt
 
 
-def test_no_crash_breaks_a_promise(lab):
-    boards, dice = [Witness(lab, name) for name in ("free", "busy", "leased", "churn")], random.Random(1)
+ROUNDS = int(os.environ.get("CRASH_ROUNDS", 20))
+
+
+# Each round verifies all the logs, so a long run starts afresh now and then.
+@pytest.mark.parametrize("first", range(0, ROUNDS, 50))
+def test_no_crash_breaks_a_promise(lab, first):
+    boards, dice = [Witness(lab, name) for name in ("free", "busy", "leased", "churn")], random.Random(first)
     broker = Broker(lab, "".join(board.entry(board.name) for board in boards) + "[audit]\nsegment_kib = 32\n")
     lease = broker.data("lease_acquire", devices=["leased"], ttl_s=86400)
     churn = {"handle": None, "is_certain": True}
@@ -32,7 +38,7 @@ def test_no_crash_breaks_a_promise(lab):
             churn.update(handle=answer.get("data", {}).get("lease"), is_certain=answer["ok"])
             stop.wait(0.03)
 
-    for _ in range(int(os.environ.get("CRASH_ROUNDS", 20))):
+    for _ in range(min(50, ROUNDS - first)):
         stop = threading.Event()
         with ThreadPoolExecutor() as pool:
             jobs = [*(pool.submit(work, board, stop) for board in boards[:3]), pool.submit(take_and_release, stop)]

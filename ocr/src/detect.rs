@@ -10,7 +10,7 @@ use rten_tensor::NdTensor;
 use rten_tensor::prelude::*;
 
 /// Screens are laid out by their shorter side, so their smallest text has much the same size at this width of it.
-const SHORT_SIDE: f32 = 640.0;
+const SHORT_SIDE: f32 = 544.0;
 const LONGEST_SIDE: f32 = 2048.0;
 const STRIDE: f32 = 32.0;
 /// The model's own settings: which pixels are text, how sure a box must be, and how far it is grown.

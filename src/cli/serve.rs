@@ -72,6 +72,7 @@ fn serve(
         .finish()
         .with(own)
         .init();
+    dutbroker_actors::os::share_heaps();
     let system = actix::System::new();
     let outcome = system.block_on(async {
         let broker = Broker::start(launch, config, state, lock).await?;

@@ -14,9 +14,26 @@ const WORTHWHILE: u64 = 1 << 20;
 /// Stands for what cannot be decompressed. It is a line that no chain has.
 const DAMAGE: &[u8] = b"(damaged)\n";
 
+/// Its end is an error. The decoder gets there only if the table promises more than there is, and would ask for ever.
+struct Frames(File);
+
+impl Read for Frames {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        Some(self.0.read(buffer)?)
+            .filter(|&count| count > 0 || buffer.is_empty())
+            .ok_or(io::ErrorKind::UnexpectedEof.into())
+    }
+}
+
+impl Seek for Frames {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.0.seek(to)
+    }
+}
+
 /// Damage ends the text with a bad line, so that readers treat it as they do damage in a plain file.
 pub struct Unpacker {
-    decoder: Option<Decoder<'static, File>>,
+    decoder: Option<Decoder<'static, Frames>>,
     pub length: u64,
     ending: &'static [u8],
 }
@@ -25,10 +42,10 @@ impl Unpacker {
     pub fn at(file: File, offset: u64) -> io::Result<Self> {
         let size = file.metadata()?.len();
         // Anything between the frames and their table would be shown by zstd, and never be verified.
-        let is_whole = |decoder: &Decoder<File>| {
+        let is_whole = |decoder: &Decoder<Frames>| {
             decoder.seek_table().size_comp() + 17 + 8 * u64::from(decoder.seek_table().num_frames()) == size
         };
-        let decoder = Decoder::new(file).ok().filter(is_whole);
+        let decoder = Decoder::new(Frames(file)).ok().filter(is_whole);
         let length = decoder.as_ref().map_or(0, |decoder| decoder.seek_table().size_decomp());
         let decoder = decoder
             .and_then(|mut decoder| decoder.seek(SeekFrom::Start(offset.min(length))).is_ok().then_some(decoder));

@@ -1,9 +1,9 @@
 //! Calls to the operating system that need more than the standard library.
 
 mod files;
-mod ioctl;
 mod linux;
+mod unchecked;
 
 pub use files::*;
-pub use ioctl::*;
 pub use linux::*;
+pub use unchecked::*;

@@ -1,4 +1,4 @@
-//! What no safe crate offers for a tty's descriptor. All the project's `unsafe` is here.
+//! The calls that no safe crate offers. All the project's `unsafe` is here.
 #![allow(unsafe_code)]
 
 use serde::Serialize;
@@ -72,4 +72,13 @@ pub fn unsent_on_socket(socket: &impl AsFd) -> io::Result<usize> {
 pub fn watched(file: File) -> io::Result<AsyncFd<Arc<File>>> {
     // SAFETY: a shared `File` keeps its descriptor open and unchanged for as long as any share of it lives.
     unsafe { AsyncFd::register(Arc::new(file)) }.map_err(io::Error::from)
+}
+
+/// glibc would give each thread a heap of its own, and each would keep the room of the largest picture that it had.
+pub fn share_heaps() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and only sets a number.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 4);
+    }
 }
