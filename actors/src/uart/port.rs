@@ -231,10 +231,12 @@ impl Uart {
 
     /// Opens the port, or joins it if it is open. Returns the cursor from which it has been heard.
     pub async fn connect(&self, call: &Arc<Call>, line: LineRequest) -> Result<u64> {
+        super::nap::stay_alert();
         self.post.ask(Open { call: call.clone(), line }).await
     }
 
     pub async fn disconnect(&self, call: Option<&Arc<Call>>) -> Result<()> {
+        super::nap::stay_alert();
         self.post.ask(Close { call: call.cloned() }).await
     }
 }
