@@ -10,7 +10,6 @@ import pytest
 from harness import Broker, Lab
 from witness import Witness, attempt
 
-
 ROUNDS = int(os.environ.get("CRASH_ROUNDS", 20))
 
 

@@ -43,13 +43,18 @@ def test_the_debian_package(lab):
 
 
 def test_cargo_install_from_a_git_url(lab):
+    repository = lab.folder / "repository"
+    shutil.copytree(PROJECT, repository, ignore=shutil.ignore_patterns(".git", "target", "node_modules"))
+    git = ["git", "-C", repository, "-c", "user.name=check", "-c", "user.email=check@localhost"]
+    for words in ["init", "-q"], ["add", "."], ["commit", "-qm", "All of it"]:
+        subprocess.run([*git, *words], check=True)
     # In the profile of the tests, with a copy of their dependencies, which are built already.
     build = Path(lab.enter_context(tempfile.TemporaryDirectory(dir=PROJECT / "target")))
     own = shutil.ignore_patterns("*dutbroker*", "promises*", "incremental")
     shutil.copytree(PROJECT / "target/debug", build / "debug", ignore=own)
     options = ["--locked", "--debug", "--root", lab.folder, "--target-dir", build]
     subprocess.run(
-        ["cargo", "install", "--quiet", "--git", PROJECT.as_uri(), "dutbroker", *options], cwd=lab.folder, check=True
+        ["cargo", "install", "--quiet", "--git", repository.as_uri(), "dutbroker", *options], cwd=lab.folder, check=True
     )
     serves_mcp_and_the_console(lab, lab.folder / "bin/dutbroker")
 
