@@ -1,6 +1,6 @@
 //! Reaches a running broker: the local one through its socket, or a remote one by its URL.
 
-use crate::config::{Invalid, LEASE_VARIABLE, Source, variable};
+use crate::config::{Invalid, LEASE_VARIABLE, Source, is_loopback, variable};
 use crate::state_dir::{Socket, StateDir};
 use crate::tools::Access;
 use anyhow::{Context, Result, anyhow};
@@ -8,7 +8,7 @@ use clap::Args;
 
 use reqwest::{Method, RequestBuilder, Response, Url};
 use serde_json::Value;
-use std::net::IpAddr;
+
 use std::time::Duration;
 
 /// Beyond the longest that a tool may wait.
@@ -53,10 +53,10 @@ impl Remote {
             let http = plain(builder).unix_socket(state.socket(Socket::Api)).build()?;
             return Ok(Client { http, base: "http://localhost".parse()?, token: None, absent, _state: Some(state) });
         };
-        let host = base.host_str().unwrap_or_default().trim_matches(['[', ']']);
+
         let http = match base.scheme() {
             "https" => builder,
-            "http" if host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()) => plain(builder),
+            "http" if base.host_str().is_some_and(is_loopback) => plain(builder),
             _ => {
                 return Err(Invalid(
                     "--url must be https://, or http:// on loopback, so that the token stays secret".into(),

@@ -3,7 +3,7 @@
 use super::client::Remote;
 use super::print;
 use crate::config::{Invalid, Overrides, Source};
-use crate::gate::{ANONYMOUS, DeviceList, OWNER, RFC2217, Role, Token};
+use crate::gate::{DeviceList, OWN_NAMES, Role, Token};
 use crate::state_dir::StateDir;
 use crate::tokens::Issued;
 use anyhow::{Context, Result, bail, ensure};
@@ -36,7 +36,7 @@ impl Tokens {
         match self {
             Self::Create { name, role, devices } => {
                 let taken = issued.iter().chain(configured).map(|token| &*token.name);
-                if !is_valid_name(&name) || taken.chain([OWNER, ANONYMOUS, RFC2217]).any(|taken| taken == name) {
+                if !is_valid_name(&name) || taken.chain(OWN_NAMES).any(|taken| taken == name) {
                     bail!(Invalid(format!(
                         "{name:?} is taken, or is not made of lower-case letters, digits, `.`, `_` and `-`"
                     )));

@@ -60,6 +60,11 @@ async fn converse(channel: &mut Channel, updates: Option<&Updates>, cancelled: i
     Some(answer)
 }
 
+/// Whether the error stands for a host that gave no answer, and is not that host's own.
+pub fn is_silence(error: &Error) -> bool {
+    error.details.contains_key("host")
+}
+
 fn lost(host: &str, tool: &Tool, write_id: Option<String>) -> Error {
     let cause = format!("{host} was silent for {} s, or NATS lost a message.", SILENCE.as_secs());
     let error = match write_id {
@@ -96,7 +101,7 @@ impl Cluster {
         let mut sent = self.sent.lock();
         match outcome {
             Err(error) if error.details.get("effect").is_some_and(|effect| effect == "none") => {
-                Err(match error.details.contains_key("host") && sent.contains(&key) {
+                Err(match is_silence(&error) && sent.contains(&key) {
                     true => Error { code: Code::WriteAmbiguous, ..error }
                         .and("An earlier call had this write_id. Repeat it later for that one's outcome.")
                         .with("effect", "maybe")

@@ -18,7 +18,7 @@ mod wire;
 
 pub use card::Card;
 pub use connect::{ClusterSettings, Credentials};
-pub use forward::Errand;
+pub use forward::{Errand, is_silence};
 pub use members::Members;
 
 use crate::gate::Gate;

@@ -1,12 +1,12 @@
 //! `[cluster]`.
 
-use super::{Invalid, Source, read_text};
+use super::{Invalid, Source, is_loopback, read_text};
 use crate::cluster::{ClusterSettings, Credentials};
 use crate::gate::Role;
 use async_nats::ServerAddr;
 use dutbroker_actors::directory::is_valid_name;
 use serde::Deserialize;
-use std::net::IpAddr;
+
 use std::path::PathBuf;
 use toml::Spanned;
 
@@ -24,11 +24,6 @@ pub struct ClusterEntry {
     tls_cert: Option<Spanned<PathBuf>>,
     tls_key: Option<Spanned<PathBuf>>,
     replicas: Option<Spanned<u32>>,
-}
-
-fn is_loopback(server: &ServerAddr) -> bool {
-    let host = server.host().trim_matches(['[', ']']);
-    host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 impl Source {
@@ -63,7 +58,8 @@ impl Source {
         let servers: Vec<_> =
             Option::from_iter(servers.map(|server| server.filter(|server| !server.is_websocket())))
                 .ok_or_else(|| refuse("`nats` must be nats://HOST:PORT or tls://HOST:PORT, or several with commas"))?;
-        let (credentials, is_local) = (self.credentials(entry)?, servers.iter().all(is_loopback));
+        let (credentials, is_local) =
+            (self.credentials(entry)?, servers.iter().all(|server| is_loopback(server.host())));
         let certificate = self.certificate(&entry.tls_cert, &entry.tls_key)?.map(|identity| identity.paths);
         if servers.iter().any(ServerAddr::has_user_pass) {
             return Err(refuse("keep secrets out of `nats`; use `user` and `password_file`"));

@@ -17,6 +17,12 @@ pub use phones::user_agent_jar;
 pub use resolve::{Config, HttpSettings, Settings};
 pub use source::{Source, read_secret, read_text, user_state_dir};
 
+/// Of a URL's host, without asking DNS.
+pub fn is_loopback(host: &str) -> bool {
+    let is_address = host.trim_matches(['[', ']']).parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback());
+    is_address || host.eq_ignore_ascii_case("localhost")
+}
+
 /// A mistake in the config or the command line, which exits with 2.
 #[derive(Debug)]
 pub struct Invalid(pub String);

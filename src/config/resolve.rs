@@ -2,7 +2,7 @@
 
 use super::overrides::{self, QUALITIES, TREE_SIZES, WIDTHS};
 use super::{Auth, Invalid, Overrides, Source, Toolset, file};
-use crate::gate::{ANONYMOUS, DeviceList, OWNER, RFC2217, Token};
+use crate::gate::{DeviceList, OWN_NAMES, Token};
 use dutbroker_actors::phone::ViewSettings;
 use dutbroker_actors::registry::FarmSpec;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -186,7 +186,7 @@ impl Source {
     }
 
     fn token(&self, file::Token { name, token_file, role, devices }: &file::Token) -> Result<Token, Invalid> {
-        if [OWNER, ANONYMOUS, RFC2217].contains(&name.get_ref().as_str()) {
+        if OWN_NAMES.contains(&name.get_ref().as_str()) {
             return Err(self.error(name, format!("the name {name} is the broker's own; choose another")));
         }
         let secret = self.secret(token_file)?;

@@ -19,6 +19,8 @@ pub const ANONYMOUS: &str = "anonymous";
 
 /// Every client of an export.
 pub const RFC2217: &str = "rfc2217";
+/// No token may have one of these names.
+pub const OWN_NAMES: [&str; 3] = [OWNER, ANONYMOUS, RFC2217];
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -223,6 +225,12 @@ impl Caller {
             }
         };
         Err(Code::WriteDisabled.because(message))
+    }
+
+    /// The role and the write permission together.
+    pub fn check_may_change(&self, settings: &Settings) -> Result<()> {
+        self.check_operator()?;
+        self.check_write_permission(settings)
     }
 
     pub fn check_admin(&self) -> Result<()> {

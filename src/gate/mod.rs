@@ -8,7 +8,7 @@ mod route;
 mod secrets;
 mod target;
 
-pub use access::{ANONYMOUS, Caller, DeviceList, OWNER, RFC2217, Role, Token, Via};
+pub use access::{ANONYMOUS, Caller, DeviceList, OWN_NAMES, OWNER, RFC2217, Role, Token, Via};
 pub use guards::{Guard, Held, Verdict};
 
 use crate::cluster::Cluster;

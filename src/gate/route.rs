@@ -57,13 +57,14 @@ fn only_device(context: &Context, target: Target, key: &str) -> Result<Option<St
 
 /// The other host that the call is for, if any. `@host` is taken out of `arguments`.
 pub async fn host_for(context: &Context, tool: &Tool, arguments: &mut Value) -> Result<Host> {
-    let Some(cluster) = context.cluster() else {
-        let host = arguments["host"].as_str().filter(|_| tool.place == Place::Host);
-        return host.map_or(Ok(None), |host| named_host(context, host));
-    };
-    cluster.settled().await;
+    if let Some(cluster) = context.cluster() {
+        cluster.settled().await;
+    }
+    if tool.place == Place::Host {
+        return arguments["host"].as_str().map_or(Ok(None), |host| named_host(context, host));
+    }
+    let Some(cluster) = context.cluster() else { return Ok(None) };
     let key = match (tool.place, tool.target.key()) {
-        (Place::Host, _) => return arguments["host"].as_str().map_or(Ok(None), |host| named_host(context, host)),
         (Place::Task(key) | Place::Device(key), _) | (_, Some(key)) => key,
         _ => return Ok(None),
     };

@@ -101,7 +101,7 @@ impl FarmRun {
         let (tool, key, mut arguments) = step.check(number)?;
         context.gate.tool(&context.caller, tool.name)?;
         if tool.needs_rights(&arguments) && tool.access != Access::Open {
-            context.caller.check_operator().and_then(|()| context.caller.check_write_permission(&context.settings))?;
+            context.caller.check_may_change(&context.settings)?;
         }
         if tool.changes(&arguments) {
             (arguments["lease"], arguments["write_id"]) =

@@ -46,7 +46,7 @@ impl WatchFarm {
         let (caller, directory) = (&context.caller, &context.gate.farm.directory);
         let mut ports = directory.unopened_ports().await.unwrap_or_default();
         ports.retain(|port| context.may_name(&port.name));
-        let refusal = caller.check_operator().and_then(|()| caller.check_write_permission(&context.settings)).err();
+        let refusal = caller.check_may_change(&context.settings).err();
         json!({
             "host": context.settings.host,
             "hosts": context.cluster().map(|cluster| cluster.members.hosts()), "version": env!("CARGO_PKG_VERSION"),

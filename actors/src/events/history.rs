@@ -91,8 +91,7 @@ impl Query {
         };
         let stopped = journal.rewind(Scope::All, end, visit).await?;
         let walk = std::mem::take(&mut *walk.lock());
-        let is_whole = stopped <= journal.origin
-            || walk.reached.is_some_and(|time| Some(time) >= self.until.or(Some(Timestamp::MAX)));
+        let is_whole = stopped <= journal.origin || self.until.is_some_and(|until| walk.reached >= Some(until));
         Ok(Walk { reached: walk.reached.filter(|_| !is_whole), ..walk })
     }
 

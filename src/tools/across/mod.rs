@@ -8,7 +8,7 @@ pub use leases::leased_devices;
 
 use super::selector::Selector;
 use super::{Context, Reply, Tool};
-use crate::cluster::{Card, Errand};
+use crate::cluster::{Card, Errand, is_silence};
 use crate::gate::Caller;
 use dutbroker_actors::{Error, Result};
 use futures_util::future::{BoxFuture, join_all};
@@ -91,10 +91,6 @@ impl Answers {
         refusals.for_each(|(host, error)| data["problems"][&**host] = error.message.as_str().into());
         Ok(Reply { data, jpeg: None })
     }
-}
-
-fn is_silence(error: &Error) -> bool {
-    error.details.contains_key("host")
 }
 
 fn items(list: &mut Value) -> Vec<Value> {
