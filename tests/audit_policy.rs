@@ -101,7 +101,8 @@ fn what_could_not_be_kept_for_the_disk_is_recorded_as_a_gap() {
 fn recording_stops_loudly_before_the_disk_is_full() {
     let (lab, _board) = Lab::with_board("[audit]\nmin_free_mib = 4000000000");
     assert!(lab.call("serial_send", json!({"text": "x"})).error("audit_unavailable").says("nearly full"));
-    assert!(lab.log().contains("nearly full"));
+    // The audit's thread logs it just after it has told the caller.
+    until("the broker has logged why", || lab.log().contains("nearly full"));
     lab.configure(&format!("allow_write = true\n{}", Lab::entry("dut")));
     lab.reload();
     lab.data("serial_send", json!({"text": "x"}));
